@@ -16,7 +16,7 @@ from benchmarks.thesis import chapter4, chapter5, chapter6
 from benchmarks.thesis.runs import bics, errors, fits, sizes
 from knotwork import datasets
 from knotwork.search.evolution.population import run_population
-from knotwork.search.evolution.trees import Trees
+from knotwork.search.splines.genomes.trees import Trees
 from knotwork.search.splines.scoring import Scorer
 from knotwork.search.splines.structure import Structure
 from knotwork.search.task import Task

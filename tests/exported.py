@@ -13,9 +13,9 @@ import onnxruntime
 from fmpy.validation import validate_fmu
 
 from knotwork.export.blueprint import Blueprint
-from knotwork.export.casadi import casadi_function
 from knotwork.export.control import control_system
 from knotwork.export.formats import export
+from knotwork.export.symbolic.casadi import casadi_function
 from knotwork.graph.axis import Axis
 from knotwork.graph.operations import BINARY, UNARY, Builder, Centroid, Gaussians, Spline, Trapezoids
 from knotwork.graph.program import Program

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.signal import lfilter
 
-from knotwork.explain.residuals import residual_tests
+from knotwork.explain.plants.residuals import residual_tests
 
 
 def least_squares_errors(seed, missing=None, rows=500, noise="normal"):

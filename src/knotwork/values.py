@@ -1,6 +1,6 @@
 """Immutable values: the base of every model, graph and settings object."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self, TypeAlias, TypeVar
 
 import msgspec
@@ -16,6 +16,11 @@ class Frozen(msgspec.Struct, frozen=True, dict=True, tag=True, tag_field="kind",
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed, checked like a new value."""
         return type(self)(**{**msgspec.structs.asdict(self), **changes})
+
+
+def joined(arrays: Iterable[Array]) -> Array:
+    """The entries of some arrays, or of none, as one vector."""
+    return np.concatenate([np.zeros(0), *(array.ravel() for array in arrays)])
 
 
 def swap_arrays(value: Tree, arrays: Mapping[int, Array]) -> Tree:

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from knotwork.dynamics.grey_box.form import GreyBox
-from knotwork.dynamics.operating import linearize, steady_state, step_response
 from knotwork.dynamics.records import Experiment, Records
-from knotwork.dynamics.states import model_of
+from knotwork.dynamics.running.operating import linearize, steady_state, step_response
+from knotwork.dynamics.running.states import model_of
 from knotwork.errors import SettingError, SimulationError
 
 

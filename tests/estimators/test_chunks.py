@@ -5,7 +5,7 @@ from distributed import LocalCluster
 
 import knotwork as kw
 from knotwork.errors import DataError, SettingError
-from knotwork.estimators import chunks
+from knotwork.estimators.regressors import chunks
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import knotwork as kw
 from knotwork.errors import DataError, KnowledgeError, LimitError, SettingError
-from knotwork.search.families import mamdani
-from knotwork.search.families.rule_growth import Steps
+from knotwork.search.mamdani import design as mamdani
+from knotwork.search.mamdani.growth import Steps
 from knotwork.search.task import Task
 from knotwork.training.breakpoints import covered
 from knotwork.training.samples import Samples

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from small_plants import plant_of, record
 
 from knotwork.errors import DataError, SettingError
-from knotwork.explain.text import number
+from knotwork.words import number
 
 
 @pytest.fixture

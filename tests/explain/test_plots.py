@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 
 import knotwork as kw
 from knotwork.errors import SettingError
-from knotwork.explain import plots_dynamic, plots_terms
+from knotwork.explain.plots import dynamic as plots_dynamic
+from knotwork.explain.plots import terms as plots_terms
 from knotwork.graph.axis import Axis
 from knotwork.models.columns import Column
 from knotwork.models.spline import SplineNetwork, Submodel

@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import knotwork as kw
-from knotwork.explain.text import number
+from knotwork.words import number
 
 NAMES = ['<script>document.title = "ran"</script>', '温度 "$x_$" & <img src=x>', "a_long_name_" * 12]
 MEASURE = """<script>

@@ -3,7 +3,7 @@ import pytest
 from residual_trials import least_squares_errors, verdicts
 
 from knotwork.errors import DataError, SettingError
-from knotwork.explain.residuals import residual_tests
+from knotwork.explain.plants.residuals import residual_tests
 
 
 @pytest.mark.parametrize("noise", ["normal", "heavy"])

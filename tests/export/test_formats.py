@@ -31,8 +31,8 @@ from numpy.testing import assert_allclose
 from knotwork.dynamics.model import linearised
 from knotwork.errors import ExportError, SettingError
 from knotwork.export.blueprint import Blueprint
-from knotwork.export.casadi import casadi_function
 from knotwork.export.names import identifiers
+from knotwork.export.symbolic.casadi import casadi_function
 from knotwork.graph.axis import Axis
 from knotwork.graph.operations import Builder, Gaussians, Spline, Trapezoids
 from knotwork.graph.program import Program

@@ -9,7 +9,7 @@ from scipy.interpolate import RegularGridInterpolator
 
 import knotwork as kw
 from knotwork.errors import LimitError, SettingError
-from knotwork.export.table import tabulate
+from knotwork.export.lookup.table import tabulate
 from knotwork.graph.axis import Axis
 from knotwork.graph.operations import Builder, Spline
 

@@ -10,8 +10,8 @@ from scipy.interpolate import BSpline
 import knotwork as kw
 from knotwork import datasets
 from knotwork.errors import KnowledgeError, SettingError
-from knotwork.search.evolution.genes import Genes, read
-from knotwork.search.evolution.trees import Trees, expand, tree_of
+from knotwork.search.splines.genomes.genes import Genes, read
+from knotwork.search.splines.genomes.trees import Trees, expand, tree_of
 from knotwork.search.splines.scoring import Scorer
 from knotwork.search.splines.structure import n_weights
 from knotwork.search.task import Task

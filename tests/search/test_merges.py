@@ -11,8 +11,8 @@ from knotwork import datasets
 from knotwork.errors import SettingError
 from knotwork.graph.axis import Axis
 from knotwork.models.spline import SplineNetwork, Submodel
-from knotwork.search.evolution.merges import MergedCells, merged
 from knotwork.search.evolution.population import run_population
+from knotwork.search.splines.genomes.merges import MergedCells, merged
 from knotwork.search.splines.scoring import Scorer
 from knotwork.search.task import Task
 from knotwork.training.samples import Samples

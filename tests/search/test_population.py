@@ -14,7 +14,7 @@ from knotwork.search import workers
 from knotwork.search.evolution.population import run_population, selection_chances
 from knotwork.search.evolution.species import Merit, Species, pick, shuffled
 from knotwork.search.evolution.strategies import Genetic
-from knotwork.search.splines.memo import Memo
+from knotwork.search.memo import Memo
 
 
 class Bowl(Species):

@@ -13,11 +13,12 @@ from knotwork.cli.console import say
 from knotwork.cli.options import Reading, Roles
 from knotwork.errors import DataError, SettingError
 from knotwork.knowledge.toml import read_knowledge
-from knotwork.tables.names import counted, listed, match_name, unique_names
+from knotwork.tables.names import match_name, unique_names
 from knotwork.tables.reader import read_table
 from knotwork.tables.roles import row_indexes, time_column
 from knotwork.tables.where import select_rows
 from knotwork.tables.writer import write_table
+from knotwork.words import counted, listed
 
 
 def read(path: Path, reading: Reading, text: Iterable[str] = ()) -> pd.DataFrame:

@@ -12,15 +12,16 @@ from knotwork.cli import data
 from knotwork.cli.console import announcing_compilation, say, working
 from knotwork.cli.options import Reading, Roles
 from knotwork.cli.paths import read_text
-from knotwork.dynamics.coverage import Coverage, coverage_labels
 from knotwork.dynamics.historian.gaps import BRIDGED_STEPS, bridged, runs_of
+from knotwork.dynamics.running.coverage import Coverage, coverage_labels
 from knotwork.errors import DataError, SettingError
-from knotwork.estimators.identify import identify
-from knotwork.estimators.plant import Plant
+from knotwork.estimators.plants.identify import identify
+from knotwork.estimators.plants.plant import Plant
 from knotwork.tables.clock import Clocked, even_clock
-from knotwork.tables.names import counted, match_name, unique_names
+from knotwork.tables.names import match_name, unique_names
 from knotwork.tables.roles import time_column
 from knotwork.tables.writer import require_table_suffix
+from knotwork.words import counted
 
 
 def identify_records(

@@ -11,13 +11,14 @@ from knotwork.cli import data
 from knotwork.cli.console import announcing_compilation, say, working
 from knotwork.cli.options import Evolving, Reading, Roles
 from knotwork.errors import DataError, SettingError
-from knotwork.estimators.base import Regressor
-from knotwork.search.evolution.evolve import BPLM
+from knotwork.estimators.regressors.base import Regressor
 from knotwork.search.evolution.strategies import SEARCHES, Evolution, Merging
-from knotwork.search.families import mamdani
-from knotwork.tables.names import counted, match_name
+from knotwork.search.mamdani import design as mamdani
+from knotwork.search.splines.evolve import BPLM
+from knotwork.tables.names import match_name
 from knotwork.tables.parquet import ParquetChunks, is_parquet
 from knotwork.tables.writer import require_table_suffix
+from knotwork.words import counted
 
 MOST_WHOLE_ROWS = 2_000_000
 """A longer Parquet data set is fitted by chunks."""
@@ -144,7 +145,7 @@ def _inputs_of(model: Regressor, path: Path, reading: Reading) -> tuple[pd.DataF
     X = data.columns(table, [column.name for column, needed in zip(inputs, used, strict=True) if needed], path)
     for place in np.flatnonzero(~used):
         column = inputs[place]
-        X.insert(int(place), column.name, column.levels[0] if column.levels else (column.low + column.high) / 2)
+        X.insert(int(place), column.name, column.levels[0] if column.levels else column.middle)
     return table, X
 
 

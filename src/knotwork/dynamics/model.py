@@ -9,13 +9,12 @@ import numpy as np
 
 from knotwork.dynamics.records import Experiment
 from knotwork.errors import SimulationError
-from knotwork.graph.operations import Builder, Graph, require
+from knotwork.graph.operations import Builder, Graph, Slots, require
 from knotwork.graph.program import Columns, Program, Run
 from knotwork.models.columns import Column
 from knotwork.models.static import Score
 from knotwork.values import Array, Frozen
 
-Slots = tuple[int, ...]
 Extra = TypeVar("Extra")
 LONGEST_STRIDE = 100_000
 
@@ -183,11 +182,8 @@ class DynamicModel(Frozen, frozen=True):
     def graph(self) -> Graph:
         builder = Builder(self.n_states + len(self.inputs))
         following, slots = self.form.lower(builder, builder.inputs[: self.n_states], builder.inputs[self.n_states :])
-        outputs = list(slots)
-        for index, limits in enumerate(self.bounds):
-            for function, bound in zip(("maximum", "minimum"), limits, strict=True):
-                if bound is not None:
-                    outputs[index] = builder.apply(function, outputs[index], builder.constant(bound))
+        bounds = self.bounds or ((None, None),) * len(slots)
+        outputs = [builder.clip(slot, *limits) for slot, limits in zip(slots, bounds, strict=True)]
         return builder.graph([*following, *outputs])
 
     @functools.cached_property

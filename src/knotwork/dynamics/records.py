@@ -110,6 +110,16 @@ class Records:
         return _scales(self.y, self.outputs)
 
 
+def first_rows(pieces: Sequence[Experiment], rows: int) -> list[Experiment]:
+    """At most so many rows, from the longest pieces."""
+    chosen = []
+    for piece in sorted(pieces, key=len, reverse=True)[:40]:
+        if rows > 0:
+            chosen.append(piece[:rows])
+        rows -= len(piece)
+    return chosen
+
+
 def default_names(letter: str, count: int) -> list[str]:
     return [f"{letter}{index if count > 1 else ''}" for index in range(count)]
 

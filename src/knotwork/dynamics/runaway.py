@@ -1,4 +1,4 @@
-"""The race's test for running away, on a model in the user's units."""
+"""The test for running away: hard inputs beyond the training range, and how far they drive the outputs."""
 
 import math
 
@@ -6,27 +6,47 @@ import numpy as np
 
 from knotwork.dynamics.model import Form
 from knotwork.dynamics.records import Records
-from knotwork.dynamics.stress import PROBE_ROWS, REACH, hard_inputs
 from knotwork.values import Array
 
+REACH = 1.55
+"""Hard inputs span this many times the training range."""
+ALLOWED = 8.0
+"""A model runs away if it strays so many half-ranges of an output from the middle, unless the linear one comes near."""
+PROBE_ROWS = 6_000
 
-def hard_record(records: Records) -> Array:
-    """Hard inputs that reach past the ranges of the records' own."""
-    low, high = records.u.min(axis=0), records.u.max(axis=0)
-    middle, half = (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0)
-    like = (records.u[:PROBE_ROWS] - middle) / half
-    return middle + REACH * (high - low) / 2 * hard_inputs(like, len(records), np.random.default_rng(0))
+
+def rest_rows(longest: int) -> int:
+    """How long to hold an input, for a plant that was measured for at most so many rows on end."""
+    return int(np.clip(2 * longest, 3_000, 20_000))
+
+
+def hard_inputs(u: Array, ranges: Array, longest: int) -> Array:
+    """The record's own, jumps between extremes and between any levels at all speeds, a slow sweep, and long rests."""
+    middle, half, count = ranges.mean(axis=0), np.ptp(ranges, axis=0) / 2, u.shape[1]
+    like, generator = (u[:PROBE_ROWS] - middle) / np.where(half > 0, half, 1.0), np.random.default_rng(0)
+    parts = [like, -like]
+    for hold in (1, 3, 10, 30, 100, 300):
+        levels = generator.uniform(-1, 1, (max(2_000 // hold, 16), count))
+        parts += [np.repeat(np.sign(levels), hold, axis=0), np.repeat(levels, hold, axis=0)]
+    phases = np.cumsum(np.geomspace(3.0, 3e-3, 12_000))
+    parts.append(np.sin(phases[:, None] + generator.uniform(0, 2 * np.pi, count)))
+    corners = np.sign(generator.uniform(-1, 1, (1 + (count > 1), count)))
+    parts.append(np.repeat(np.vstack([corners, -corners, np.zeros(count)]), rest_rows(longest), axis=0))
+    return middle + REACH * half * np.concatenate(parts)
 
 
 @np.errstate(over="ignore")
-def farthest(form: Form, records: Records, state: Array, integrates: bool = False) -> float:
-    """How many half-ranges from the middle the hard inputs drive an output, or an integrator's rate."""
-    run = form.program.run(hard_record(records), state)
-    if run.completed < len(run.outputs):
+def straying(form: Form, u: Array, state: Array, ranges: Array, integrates: bool) -> float:
+    """How many half-ranges from the middle of `ranges` the inputs drive an output, or an integrator's rate."""
+    run = form.program.run(u, state)
+    if run.completed < len(u):
         return math.inf
-    simulated, measured = run.outputs, records.y
-    if integrates:
-        simulated = np.diff(simulated, axis=0)
-        measured = np.vstack([np.diff(each.filled, axis=0) for each in records.experiments])
-    low, high = np.nanmin(measured, axis=0), np.nanmax(measured, axis=0)
-    return float((np.abs(simulated - (low + high) / 2) / np.maximum(high - low, 1e-300) * 2).max())
+    values = np.diff(run.outputs, axis=0) if integrates else run.outputs
+    return float((np.abs(values - ranges.mean(axis=0)) / np.maximum(np.ptp(ranges, axis=0) / 2, 1e-300)).max())
+
+
+def farthest(form: Form, records: Records, state: Array, integrates: bool = False) -> float:
+    """`straying` under the hard inputs of some records, measured by their outputs."""
+    y = np.vstack([np.diff(each.filled, axis=0) for each in records.experiments]) if integrates else records.y
+    hard = hard_inputs(records.u, np.array([records.u.min(axis=0), records.u.max(axis=0)]), len(records))
+    return straying(form, hard, state, np.array([np.nanmin(y, axis=0), np.nanmax(y, axis=0)]), integrates)

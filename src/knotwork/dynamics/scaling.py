@@ -21,6 +21,20 @@ class Scaling(NamedTuple):
     def of(records: Records) -> "Scaling":
         return Scaling(records.u.mean(axis=0), records.input_scales, np.nanmean(records.y, 0), records.output_scales)
 
+    @property
+    def centres(self) -> Array:
+        """Of the inputs and then the outputs, as lags number them."""
+        return np.append(self.input_centres, self.output_centres)
+
+    @property
+    def scales(self) -> Array:
+        return np.append(self.input_scales, self.output_scales)
+
+    @property
+    def inverse(self) -> "Scaling":
+        inputs = -self.input_centres / self.input_scales, 1 / self.input_scales
+        return Scaling(*inputs, -self.output_centres / self.output_scales, 1 / self.output_scales)
+
     def standardised(self, records: Records) -> Records:
         experiments = [
             replace(

@@ -16,7 +16,7 @@ from knotwork.dynamics.model import Form
 from knotwork.dynamics.records import Experiment
 from knotwork.graph.program import Columns
 from knotwork.training.levenberg_marquardt import Outcome, Problem, Quadratic, Training, minimise
-from knotwork.values import Array
+from knotwork.values import Array, joined
 
 Kind = TypeVar("Kind", bound=Form)
 
@@ -112,7 +112,7 @@ class SimulationLoss(Problem, Generic[Kind]):
         entries = self.entries(trial)
         if self.original.needs_repair:
             arrays = self.form(trial).repaired(self.form(current)).trainable()
-            entries = np.concatenate([np.zeros(0), *(array.ravel() for array in arrays)])
+            entries = joined(arrays)
         for penalty in self.penalties:
             entries = penalty.repair(entries, self.entries(current))
         return np.append(entries[self._free], trial[len(self._free) :])

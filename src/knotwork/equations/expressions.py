@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
+from knotwork.words import exact
+
 
 @dataclass(frozen=True)
 class Number:
@@ -146,7 +148,7 @@ def written(expression: Expression, spell: Callable[[Signal], str] = str, requir
         case Parameter(name):
             return name
         case Number(value):
-            text, binding = repr(value).removesuffix(".0"), _NEGATION if value < 0 else 5
+            text, binding = exact(value), _NEGATION if value < 0 else 5
         case Operation("negate", (operand,)):
             text, binding = "-" + written(operand, spell, _NEGATION), _NEGATION
         case Operation(name, (left, right)) if name in _INFIX:

@@ -5,9 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from knotwork.equations.expressions import Expression, Learned, Number, Operation, Parameter, Signal
-from knotwork.graph.operations import Builder
-
-Slots = tuple[int, ...]
+from knotwork.graph.operations import Builder, Slots
 
 _RENAMED = {"negate": "negative", "atan": "arctan", "min": "minimum", "max": "maximum"}
 

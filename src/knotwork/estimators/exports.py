@@ -12,12 +12,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from knotwork.export.blueprint import Blueprint
-    from knotwork.export.table import LookupTable
+    from knotwork.export.lookup.table import LookupTable
 
+Name = str | int | None
 PathLike = str | os.PathLike[str]
 
 
-def chosen(reference: str | int | None, columns: Sequence[Column], what: str = "output") -> int:
+def chosen(reference: Name, columns: Sequence[Column], what: str = "output") -> int:
     """The position of an input or output, which need not be named if it is the only one."""
     names = [column.name for column in columns]
     if not names:
@@ -47,14 +48,14 @@ class Exports:
         shape: int | Sequence[int] | None = None,
         *,
         axes: Mapping[Any, Any] | None = None,
-        output: str | int | None = None,
+        output: Name = None,
         dtype: str = "float",
     ) -> "LookupTable":
         """A lookup table of one static output, in "float" or "int16", with its worst error and its size.
 
         `axes` gives breakpoints by input. The other inputs get as many as `shape` says, placed where they err least.
         """
-        from knotwork.export.table import tabulate
+        from knotwork.export.lookup.table import tabulate
 
         blueprint = self._blueprint()
         target = 0 if blueprint.dynamic else chosen(output, blueprint.outputs)
@@ -68,6 +69,6 @@ class Exports:
 
     def to_casadi(self, symbols: str = "SX") -> Any:
         """A `casadi.Function` built from "SX" or "MX": `y = f(x)`, or for a plant `next_state, y = f(state, u)`."""
-        from knotwork.export.casadi import casadi_function
+        from knotwork.export.symbolic.casadi import casadi_function
 
         return casadi_function(self._blueprint(), symbols)

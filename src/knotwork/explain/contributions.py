@@ -8,11 +8,11 @@ import numpy as np
 
 from knotwork.explain.rules import Rule, rules_of
 from knotwork.explain.summary import term_name
-from knotwork.explain.text import aligned, counted, number
 from knotwork.models.columns import Column
 from knotwork.models.rules import RuleBlock
 from knotwork.models.static import Output, StaticModel
 from knotwork.values import Array
+from knotwork.words import aligned, counted, number
 
 SHOWN = 10
 

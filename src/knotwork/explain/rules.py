@@ -10,11 +10,11 @@ import numpy as np
 
 from knotwork.errors import SettingError
 from knotwork.explain.summary import term_name
-from knotwork.explain.text import aligned, counted, number
 from knotwork.models.columns import Column
 from knotwork.models.rules import ANY, OPEN, FuzzySet, RuleBlock
 from knotwork.models.static import StaticModel
 from knotwork.values import Array
+from knotwork.words import aligned, counted, number
 
 RULES_SHOWN = 20
 INFERENCE = {

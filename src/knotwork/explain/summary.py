@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from knotwork.explain.text import aligned, counted, number
 from knotwork.models.columns import Column
 from knotwork.models.static import Output, Score, StaticModel
+from knotwork.words import aligned, counted, first_few, number
 
 TERMS_SHOWN = 15
 
@@ -50,7 +50,7 @@ def _describe(output: Output, columns: Sequence[Column]) -> list[str]:
         lines += ["Errors", *score_lines(output.scores)]
     if len(network.parts()) > 1 and output.importance is not None:
         lines += ["Terms by importance (standard deviation over the training rows)", *term_lines(output, columns)]
-    used = {index for inputs in network.parts() for index in inputs}
+    used = network.used
     if unused := [column.name for index, column in enumerate(columns) if index not in used]:
-        lines.append("Not used: " + ", ".join(unused[:20]) + (f" and {len(unused) - 20} more" if unused[20:] else ""))
+        lines.append("Not used: " + first_few(unused, 20))
     return lines + list(output.notes)

@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from knotwork.errors import ExportError, require_choice, suggestion
-from knotwork.export import c_text
 from knotwork.export.blueprint import Blueprint
-from knotwork.export.c import c_files
-from knotwork.export.fmu import fmu_bytes
+from knotwork.export.c.code import c_files
+from knotwork.export.c.fmu import fmu_bytes
+from knotwork.export.c.text import header_beside, write_pair
+from knotwork.export.lookup.table import tabulate
 from knotwork.export.names import identifiers
-from knotwork.export.onnx import onnx_bytes
-from knotwork.export.table import tabulate
+from knotwork.export.symbolic.onnx import onnx_bytes
 from knotwork.files import write_atomically
 from knotwork.models.static import StaticModel
 
@@ -33,7 +33,7 @@ def export(
         raise ExportError(f"there is no export format {suffix or path.name!r}; {suggestion(None, SUFFIXES)}")
     blueprint = replace(blueprint, name=identifiers([str(name or path.stem)])[0])
     if suffix == ".c":
-        return c_text.write_pair(path, *c_files(blueprint, precision, c_text.header_beside(path).name))
+        return write_pair(path, *c_files(blueprint, precision, header_beside(path).name))
     if suffix == ".csv":
         if blueprint.outputs[1:] and not blueprint.dynamic:
             raise ExportError("a lookup table holds one output: choose it with to_table(output=...)")
@@ -45,8 +45,8 @@ def export(
     elif model is None:
         raise ExportError(f"{suffix} holds static rule bases and has no states: export a plant as .c, .fmu or .onnx")
     else:
-        from knotwork.export.fis import fis_text
-        from knotwork.export.fll import fll_text
+        from knotwork.export.fuzzy.fis import fis_text
+        from knotwork.export.fuzzy.fll import fll_text
 
         write_atomically(path, (fll_text if suffix == ".fll" else fis_text)(model, blueprint.name))
     return [path]

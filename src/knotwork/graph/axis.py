@@ -54,6 +54,14 @@ class Axis(Frozen, frozen=True):
         padded = self.padded[1:-1] if self.degree else self.knots
         return padded[0] + np.convolve(padded - padded[0], np.full(span, 1 / span), "valid")
 
+    @property
+    def slopes(self) -> Array:
+        """The map from weights to the slopes between neighbouring ones."""
+        return np.diff(np.eye(self.size), axis=0) / np.diff(self.centres)[:, None]
+
+    def held(self) -> "Axis":
+        return self.replace(extrapolation="hold")
+
     @functools.cached_property
     def table(self) -> Array:
         """The knots, then for each piece its origin, its inverse width and its coefficients: see `pieces`."""

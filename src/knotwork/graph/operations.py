@@ -4,6 +4,7 @@ The graph's inputs fill the first slots, and each operation appends `width` more
 arrays, not copies. That is how training finds a model's parameters in the graph, and how two operations share them.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Literal
@@ -14,6 +15,8 @@ from knotwork import limits
 from knotwork.errors import SettingError
 from knotwork.graph.axis import Axis
 from knotwork.values import Array, Frozen
+
+Slots = tuple[int, ...]
 
 BINARY = ("add", "subtract", "multiply", "divide", "minimum", "maximum", "power")
 UNARY = ("negative", "abs", "sign", "sqrt", "exp", "log", "tanh", "sin", "cos", "tan", "arctan")
@@ -169,6 +172,17 @@ class Builder:
 
     def apply(self, function: str, *inputs: int) -> int:
         return self.add(Arithmetic(inputs, function))[0]
+
+    def fold(self, function: str, inputs: Sequence[int]) -> int:
+        """A function of two values, applied from left to right over one or more."""
+        return functools.reduce(functools.partial(self.apply, function), inputs)
+
+    def clip(self, slot: int, lower: float | None, upper: float | None) -> int:
+        """`None` leaves a side open."""
+        for function, bound in (("maximum", lower), ("minimum", upper)):
+            if bound is not None:
+                slot = self.apply(function, slot, self.constant(bound))
+        return slot
 
     def inline(self, graph: Graph, inputs: Sequence[int]) -> tuple[int, ...]:
         """Add another graph's operations, sharing its arrays."""

@@ -21,7 +21,7 @@ from knotwork.graph.operations import (
     Spline,
     Trapezoids,
 )
-from knotwork.values import Array, Tree, swap_arrays
+from knotwork.values import Array, Tree, joined, swap_arrays
 
 _NO_INDICES, _NO_VECTOR, _NO_MATRIX = np.zeros(0, np.uint32), np.zeros(0), np.zeros((0, 0))
 _NO_ROWS, _NO_JACOBIAN = np.zeros(0, np.int64), np.zeros((0, 0, 0))
@@ -76,7 +76,7 @@ class Program:
         self._code = np.array(self._instructions, np.uint32)
         self._table = np.concatenate(self._tables)
         self._results = np.array([slots[slot] for slot in graph.outputs], np.uint32)
-        self.parameters = np.concatenate([_NO_VECTOR, *(array.ravel() for array, _ in self._arrays.values())])
+        self.parameters = joined(array for array, _ in self._arrays.values())
 
     def __reduce__(self) -> tuple[type, tuple[Graph]]:
         return Program, (self.graph,)  # The arrays' identities differ in a copy.

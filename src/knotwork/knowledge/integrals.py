@@ -5,7 +5,7 @@ from scipy import linalg
 
 from knotwork.graph.axis import Axis
 from knotwork.knowledge.shapes import common
-from knotwork.models.spline import SplineNetwork, Submodel
+from knotwork.models.spline import SplineNetwork, along
 from knotwork.values import Array
 
 Box = dict[int, tuple[float, float]]
@@ -15,7 +15,7 @@ def products(network: SplineNetwork, box: Box) -> Array:
     """K with w' K w the integral of the squared output over the box. Gauss's rule is exact between knots."""
     factors, volumes = {}, {}
     for index, (low, high) in box.items():
-        axes = [term.axes[term.inputs.index(index)] if index in term.inputs else None for term in network.terms]
+        axes = [term.axis_on(index) if index in term.inputs else None for term in network.terms]
         knots, degree = common(axes) if any(axes) else (np.zeros(0), 0)
         edges = np.unique(np.clip(np.r_[low, knots, high], low, high))
         nodes, weights = np.polynomial.legendre.leggauss(degree + 1)
@@ -47,16 +47,14 @@ def second_derivative(network: SplineNetwork, index: int) -> tuple[SplineNetwork
         position = term.inputs.index(index) if index in term.inputs else None
         if position is None or (axis := term.axes[position]).degree == 0 or axis.size < 3:
             continue
-        slopes = np.diff(np.eye(axis.size), axis=0) / np.diff(axis.centres)[:, None]
         if axis.degree == 1:
             middles = axis.knots[:-1] + np.diff(axis.knots) / 2
             edges = np.r_[axis.knots[0], middles[1:-1], axis.knots[-1]]
             derived, steps = Axis(edges, 0), np.diff(edges)
         else:
             derived, steps = Axis(axis.knots, axis.degree - 2), np.diff(Axis(axis.knots, axis.degree - 1).centres)
-        before, after = (int(np.prod(sizes)) for sizes in (term.shape[:position], term.shape[position + 1 :]))
-        maps.append(np.kron(np.eye(before), np.kron(np.diff(slopes, axis=0) / steps[:, None], np.eye(after))))
-        terms.append(Submodel.with_axis(term, position, derived))
+        maps.append(along(term.shape, position, np.diff(axis.slopes, axis=0) / steps[:, None]))
+        terms.append(term.with_axis(position, derived))
         numbers.append(start + np.arange(term.weights.size))
     if not terms:
         return None

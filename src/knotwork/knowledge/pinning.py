@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from knotwork.graph.axis import Axis, Extrapolation
-from knotwork.knowledge.points import Exact, span_of
+from knotwork.knowledge.points import Exact
 from knotwork.knowledge.resolve import Knowledge
 from knotwork.models.spline import SplineNetwork, Submodel, category_axis
 from knotwork.values import Array
@@ -25,7 +25,7 @@ def axis_through(index: int, knowledge: Knowledge, degree: int, pieces: int, ext
     if column.levels:
         return category_axis(len(column.levels))
     named = [exact.at[index] for exact in knowledge.exacts if index in exact.at]
-    points = np.unique([column.low, *named, column.low + span_of(column)])
+    points = np.unique([column.low, *named, column.low + column.span])
     span = points[-1] - points[0]
     points = np.r_[points[:-1][np.diff(points) > 1e-6 * span], points[-1]]
     knots = [points[-1:]]
@@ -63,30 +63,19 @@ def pinned(
     """The network with more terms, and directions [weight, direction] that all vanish on the planes, then the bumps."""
     planes: dict[tuple[int, ...], dict[object, Exact]] = {}
     for exact in knowledge.exacts:
-        if (exact.along is None or exact.along in exact.at) and {i for t in network.terms for i in t.inputs} - {
-            *exact.at
-        }:
+        if (exact.along is None or exact.along in exact.at) and network.used.difference(exact.at):
             planes.setdefault(tuple(sorted(exact.at)), {})[tuple(sorted(exact.at.items())), exact.along] = exact
     # A shape on the plane's inputs holds the other inputs of the new terms. What these cancel must continue likewise.
     shaped = {sign.input for sign in knowledge.signs}
     curved = {sign.input for sign in knowledge.signs if sign.order == 2}
     for inputs in filter(shaped.intersection, planes):
-        network = _held(network, set(range(network.n_inputs)) - curved - set(inputs))
+        network = network.held(set(range(network.n_inputs)) - curved - set(inputs))
     for inputs, exacts in planes.items():
         axes = [axis_through(index, knowledge, 3, 1, extrapolation) for index in inputs]
         if math.prod(axis.size for axis in axes) * len(network.linear) <= PINNED_WEIGHTS and len(inputs) <= 3:
             network, basis = _pin(network, basis, Submodel.blank(inputs, axes), list(exacts.values()))
             network = knowledge.continued(network)
     return network, basis
-
-
-def _held(network: SplineNetwork, inputs: set[int]) -> SplineNetwork:
-    terms = []
-    for term in network.terms:
-        pairs = zip(term.inputs, term.axes, strict=True)
-        axes = (axis.replace(extrapolation="hold") if index in inputs else axis for index, axis in pairs)
-        terms.append(term.replace(axes=tuple(axes)))
-    return network.replace(terms=tuple(terms))
 
 
 def _pin(

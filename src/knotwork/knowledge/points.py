@@ -30,10 +30,6 @@ class Exact(NamedTuple):
     value: float
 
 
-def span_of(column: Column) -> float:
-    return column.high - column.low or max(abs(column.low), 1.0)
-
-
 def all_equalities(network: Separable, exacts: Sequence[Exact], columns: Sequence[Column]) -> tuple[Array, Array]:
     """The equalities of several statements. Knot training asks for them often, so a spline's points go in one call."""
     found, batches = [(np.zeros((0, len(network.linear))), np.zeros(0))], defaultdict(list)
@@ -44,7 +40,7 @@ def all_equalities(network: Separable, exacts: Sequence[Exact], columns: Sequenc
             found.append(equalities(network, exact, columns))
     for along, batch in batches.items():
         assert isinstance(network, SplineNetwork)
-        table, span = np.array(batch), 1.0 if along is None else span_of(columns[along])
+        table, span = np.array(batch), 1.0 if along is None else columns[along].span
         rows = network.design(table[:, :-1], {} if along is None else {along: 1}).toarray()
         found.append((span * rows, span * table[:, -1]))
     return np.vstack([rows for rows, _ in found]), np.concatenate([sides for _, sides in found])
@@ -53,7 +49,7 @@ def all_equalities(network: Separable, exacts: Sequence[Exact], columns: Sequenc
 def equalities(network: Separable, exact: Exact, columns: Sequence[Column]) -> tuple[Array, Array]:
     """Rows and right sides. A slope is taken over the input's range, which gives it the target's unit."""
     points = np.array([[exact.at.get(index, column.low) for index, column in enumerate(columns)]])
-    span = 1.0 if exact.along is None else span_of(columns[exact.along])
+    span = 1.0 if exact.along is None else columns[exact.along].span
     if isinstance(network, SplineNetwork):
         derivatives = {} if exact.along is None else {exact.along: 1}
         points = points if len(exact.at) == len(columns) else _witnesses(network, exact, points[0])

@@ -122,7 +122,7 @@ def envelopes(network: SplineNetwork, sign: Sign, limit: float = 0.0) -> list[En
 
 
 def _axes(placed: Sequence[Placed], index: int) -> list[Axis | None]:
-    return [term.axes[term.inputs.index(index)] if index in term.inputs else None for term, _ in placed]
+    return [term.axis_on(index) if index in term.inputs else None for term, _ in placed]
 
 
 def _is_line(axis: Axis | None) -> bool:

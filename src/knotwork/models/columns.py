@@ -21,6 +21,15 @@ class Column(Frozen, frozen=True):
         if not 0 <= self.high - self.low < math.inf or len(set(self.levels)) < len(self.levels):
             raise SettingError(f"the column {self.name!r} needs a finite range, lowest first, and distinct categories")
 
+    @property
+    def span(self) -> float:
+        """The width of the range, or for a constant some width above zero."""
+        return self.high - self.low or abs(self.low) or 1.0
+
+    @property
+    def middle(self) -> float:
+        return (self.low + self.high) / 2
+
 
 def position_of(reference: object, names: Sequence[str], what: str = "input") -> int:
     """The position of a column given by name or by position."""

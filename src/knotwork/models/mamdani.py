@@ -12,11 +12,11 @@ from knotwork.graph.axis import Axis
 from knotwork.graph.operations import Builder, Centroid, Spline, Trapezoids, require
 from knotwork.graph.program import Program
 from knotwork.models.network import Network
-from knotwork.models.rules import ANY, OPEN, FuzzySet, RuleBlock
+from knotwork.models.rules import ANY, OPEN, POINTS, FuzzySet, RuleBlock
 from knotwork.values import Array, Frozen
+from knotwork.words import counted
 
 MOST_RULES = 10_000
-POINTS = {"trapezoid": 4, "gaussian": 2, "bell": 3}
 Norm = Literal["minimum", "product"]
 
 
@@ -126,7 +126,7 @@ class RuleNetwork(Frozen, Network, frozen=True):
 
     def describe(self) -> str:
         kind = "Mamdani" if self.mamdani else "Takagi-Sugeno"
-        return f"{kind} model of {self.n_rules} rule{'s' * (self.n_rules != 1)}"
+        return f"{kind} model of {counted(self.n_rules, 'rule')}"
 
     def parts(self) -> dict[tuple[int, ...], Network]:
         sloped = [] if self.mamdani else np.flatnonzero(self.conclusions[:, 1:].any(axis=0)).tolist()
@@ -153,7 +153,7 @@ class RuleNetwork(Frozen, Network, frozen=True):
             total = builder.total([builder.apply("multiply", *pair) for pair in zip(strengths, values, strict=True)])
             return total if self.inference == "sum" else self._ratio(builder, total, builder.total(strengths))
         if self.inference == "centroid" or most == 1:
-            strengths = [_join(builder, "maximum", group) for group in groups]
+            strengths = [builder.fold("maximum", group) for group in groups]
         elif self.implication == "product":
             # The kernel takes strengths up to 1, and a common factor leaves the centroid where it is.
             strengths = [builder.affine(group, np.full(len(group), 1 / most), np.zeros(1))[0] for group in groups]
@@ -174,9 +174,9 @@ class RuleNetwork(Frozen, Network, frozen=True):
             if not slots:
                 strength = builder.constant(1.0)
             elif not rule.either:
-                strength = _join(builder, "minimum" if self.conjunction == "minimum" else "multiply", slots)
+                strength = builder.fold("minimum" if self.conjunction == "minimum" else "multiply", slots)
             elif self.disjunction == "maximum":
-                strength = _join(builder, "maximum", slots)
+                strength = builder.fold("maximum", slots)
             else:
                 # a + b - a b keeps the digits of small degrees, which 1 - (1 - a)(1 - b) loses.
                 strength = slots[0]
@@ -260,10 +260,6 @@ def boxes(network: RuleNetwork) -> Array:
     return premises
 
 
-def _join(builder: Builder, function: str, slots: Sequence[int]) -> int:
-    return functools.reduce(functools.partial(builder.apply, function), slots)
-
-
 def _cut_sums(builder: Builder, groups: Sequence[Sequence[int]], conclusions: Array) -> tuple[int, int]:
     """The moment and area of the sum of cut trapezoids, where several rules cut the same one.
 
@@ -271,7 +267,7 @@ def _cut_sums(builder: Builder, groups: Sequence[Sequence[int]], conclusions: Ar
     """
 
     def product(*slots: int) -> int:
-        return _join(builder, "multiply", slots)
+        return builder.fold("multiply", slots)
 
     points, moments, areas = builder.constants(conclusions), list[int](), list[int]()
     differences = np.array([[-1.0, 1, 0, 0], [0, 0, -1, 1], [-1, 0, 0, 1]])

@@ -52,6 +52,16 @@ class Network:
         """Networks that add up to this one, by the inputs that each uses."""
         return {tuple(range(self.n_inputs)): self}
 
+    @property
+    def used(self) -> set[int]:
+        """The inputs that it depends on."""
+        return {index for inputs in self.parts() for index in inputs}
+
+    @property
+    def is_tied(self) -> bool:
+        """Whether its structure holds equalities, which training through the graph would break."""
+        return False
+
     @functools.cached_property
     def program(self) -> Program:
         builder = Builder(self.n_inputs)
@@ -98,3 +108,7 @@ class Separable(Network):
     def ties(self) -> Array:
         """Rows C of equalities C w = 0 that belong to the structure itself."""
         return np.zeros((0, len(self.linear)))
+
+    @property
+    def is_tied(self) -> bool:
+        return len(self.ties()) > 0

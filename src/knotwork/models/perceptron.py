@@ -11,7 +11,7 @@ from knotwork import limits
 from knotwork.graph.operations import Builder, require
 from knotwork.models.coding import Coding
 from knotwork.models.network import Network, Separable
-from knotwork.values import Array, Frozen
+from knotwork.values import Array, Frozen, joined
 
 
 class TanhLayer(Frozen, frozen=True):
@@ -75,7 +75,7 @@ class PerceptronNetwork(Frozen, Separable, frozen=True):
 
     @functools.cached_property
     def nonlinear(self) -> Array:
-        return np.concatenate([array.ravel() for array in self.trainable()[2:]])
+        return joined(self.trainable()[2:])
 
     @property
     def level(self) -> Array:

@@ -10,10 +10,9 @@ from scipy.special import expit
 
 from knotwork.errors import require_choice
 from knotwork.graph.operations import Builder, Gaussians, Trapezoids, require
-from knotwork.models.rules import ANY, FuzzySet, RuleBlock
-from knotwork.values import Array, Frozen
+from knotwork.models.rules import ANY, POINTS, FuzzySet, RuleBlock
+from knotwork.values import Array, Frozen, joined
 
-POINTS_OF_SHAPE = {"trapezoid": 4, "gaussian": 2, "bell": 3}
 FAINTEST_FIRING = 1e-150
 """A smaller total counts as no rule firing, since dividing by its square would overflow."""
 
@@ -31,10 +30,10 @@ class SetGroup(Frozen, frozen=True):
     free: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
-        require_choice("shape", self.shape, POINTS_OF_SHAPE)
+        require_choice("shape", self.shape, POINTS)
         places = [*self.free, *itertools.chain(*self.corners)]
         fits = self.points.ndim == 1 and all(0 <= place < self.points.size for place in places)
-        fits = fits and {len(corners) for corners in self.corners} == {POINTS_OF_SHAPE[self.shape]}
+        fits = fits and {len(corners) for corners in self.corners} == {POINTS[self.shape]}
         require(fits, f"a {self.shape} set has the wrong number of points")
         require(np.isfinite(self.points).all(), "the points of a set must be finite")
         if self.shape == "trapezoid":
@@ -129,7 +128,7 @@ class SetPremises(Frozen, frozen=True):
 
     @property
     def parameters(self) -> Array:
-        return np.concatenate([np.zeros(0), *(group.points[list(group.free)] for group in self.groups)])
+        return joined(group.points[list(group.free)] for group in self.groups)
 
     def with_parameters(self, parameters: Array) -> Self:
         pieces = np.split(parameters, np.cumsum([len(group.free) for group in self.groups], dtype=int)[:-1])
@@ -166,9 +165,8 @@ class SetPremises(Frozen, frozen=True):
 
     def lower(self, builder: Builder, inputs: Sequence[int]) -> tuple[int, ...]:
         values = [slot for group in self.groups for slot in group.lower(builder, inputs[group.input])]
-        combine = functools.partial(builder.apply, "multiply")
         strengths = [
-            functools.reduce(combine, [values[at] for at in rule]) if rule else builder.constant(1.0)
+            builder.fold("multiply", [values[at] for at in rule]) if rule else builder.constant(1.0)
             for rule in self.rules
         ]
         # Where no rule fires, `fired` is zero, and so is every share.

@@ -10,6 +10,7 @@ from knotwork.models.clusters import Clusters
 from knotwork.models.network import Network, Separable
 from knotwork.models.rules import RuleBlock
 from knotwork.values import Array, Frozen
+from knotwork.words import counted
 
 
 class RBFNetwork(Frozen, Separable, frozen=True):
@@ -41,8 +42,7 @@ class RBFNetwork(Frozen, Separable, frozen=True):
         return self.weights, self.bias
 
     def describe(self) -> str:
-        count = self.clusters.size
-        return f"{'normalised ' * self.clusters.normalised}RBF network of {count} Gaussian{'s' * (count != 1)}"
+        return f"{'normalised ' * self.clusters.normalised}RBF network of {counted(self.clusters.size, 'Gaussian')}"
 
     def parts(self) -> dict[tuple[int, ...], Network]:
         return {tuple(sorted(self.clusters.inputs)): self}

@@ -10,6 +10,7 @@ from knotwork.values import Array, Frozen
 ANY = -1
 OPEN = 1e30
 """A trapezoid with two points at this distance from zero never falls on that side."""
+POINTS = {"trapezoid": 4, "gaussian": 2, "bell": 3}
 
 
 class FuzzySet(Frozen, frozen=True):

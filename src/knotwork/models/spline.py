@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -16,7 +16,8 @@ from knotwork.graph.operations import Builder, Spline, require
 from knotwork.models.merges import MERGED_WEIGHTS, Box, fits, local_products, merge_ties
 from knotwork.models.network import Network, Separable
 from knotwork.models.rules import FuzzySet, RuleBlock
-from knotwork.values import Array, Frozen
+from knotwork.values import Array, Frozen, joined
+from knotwork.words import counted
 
 SMALLEST_SPAN = 1e-6
 """Trained knots stay this share of their axis apart."""
@@ -25,6 +26,12 @@ SMALLEST_SPAN = 1e-6
 def category_axis(n_levels: int) -> Axis:
     """One basis function for each code 0, 1, ..."""
     return Axis(np.arange(n_levels + 1) - 0.5, 0, "hold")
+
+
+def along(shape: Sequence[int], position: int, matrix: Array) -> Array:
+    """A map of one axis's weights, as a map of all the weights of a term of this shape."""
+    before, after = math.prod(shape[:position]), math.prod(shape[position + 1 :])
+    return np.kron(np.eye(before), np.kron(matrix, np.eye(after)))
 
 
 def spread_axis(x: Array, interior: int, degree: int, extrapolation: Extrapolation = "linear") -> Axis:
@@ -67,6 +74,15 @@ class Submodel(Frozen, frozen=True):
     def n_active(self) -> int:
         """How many basis functions are non-zero at any one point."""
         return math.prod(axis.degree + 1 for axis in self.axes)
+
+    def axis_on(self, index: int) -> Axis:
+        """The axis along one of the network's inputs."""
+        return self.axes[self.inputs.index(index)]
+
+    def held(self, inputs: Container[int]) -> "Submodel":
+        """The term that stays level beyond its knots along these inputs."""
+        pairs = zip(self.inputs, self.axes, strict=True)
+        return self.replace(axes=tuple(axis.held() if index in inputs else axis for index, axis in pairs))
 
     def with_axis(self, position: int, axis: Axis) -> "Submodel":
         """A blank term with one axis replaced."""
@@ -132,7 +148,7 @@ class SplineNetwork(Frozen, Separable, frozen=True):
     def describe(self) -> str:
         count = sum(bool(inputs) for inputs in self.parts())
         merged = f" with merged cells ({self.n_rules} of {len(self.linear)} weights are free)"
-        return f"B-spline network of {count} term{'s' * (count != 1)}{merged * (self.n_rules < len(self.linear))}"
+        return f"B-spline network of {counted(count, 'term')}{merged * (self.n_rules < len(self.linear))}"
 
     def parts(self) -> dict[tuple[int, ...], Network]:
         groups: dict[tuple[int, ...], list[Submodel]] = {}
@@ -171,7 +187,11 @@ class SplineNetwork(Frozen, Separable, frozen=True):
     @functools.cached_property
     def nonlinear(self) -> Array:
         interiors = (axis.knots[1:-1] for term in self.terms for axis in term.axes if axis.degree)
-        return np.concatenate([np.zeros(0), *interiors])
+        return joined(interiors)
+
+    def held(self, inputs: Container[int] | None = None) -> Self:
+        """The network that stays level beyond its knots along these inputs, or along all."""
+        return self.replace(terms=tuple(term.held(term.inputs if inputs is None else inputs) for term in self.terms))
 
     def with_linear(self, weights: Array) -> Self:
         spans = zip(self.terms, self.starts[:-1], self.starts[1:], strict=True)

@@ -43,11 +43,7 @@ class Output(Frozen, frozen=True):
         require(fits, "the importances do not match the terms")
 
     def lower_into(self, builder: Builder, inputs: tuple[int, ...]) -> int:
-        slot = self.network.lower(builder, inputs)
-        for function, bound in (("maximum", self.lower), ("minimum", self.upper)):
-            if bound is not None:
-                slot = builder.apply(function, slot, builder.constant(bound))
-        return slot
+        return builder.clip(self.network.lower(builder, inputs), self.lower, self.upper)
 
 
 class StaticModel(Frozen, frozen=True):
@@ -75,5 +71,5 @@ class StaticModel(Frozen, frozen=True):
     @functools.cached_property
     def used(self) -> Array:
         """Whether each input appears in the model."""
-        used = {index for output in self.outputs for inputs in output.network.parts() for index in inputs}
+        used = {index for output in self.outputs for index in output.network.used}
         return np.array([index in used for index in range(len(self.inputs))], dtype=bool)

@@ -12,7 +12,8 @@ from knotwork.models.coding import Coding, level_points
 from knotwork.models.network import Network, Separable
 from knotwork.models.premises import SetPremises
 from knotwork.models.rules import FuzzySet, RuleBlock
-from knotwork.values import Array, Frozen
+from knotwork.values import Array, Frozen, joined
+from knotwork.words import counted
 
 NO_INPUTS = Coding.numeric(())
 
@@ -71,8 +72,7 @@ class TakagiSugenoNetwork(Frozen, Separable, frozen=True):
         clipped = list(inputs)
         for index in self._used if self.hold else self.premises.inputs:
             if self.box is not None:
-                low, high = builder.constants(self.box[:, index].copy())
-                clipped[index] = builder.apply("minimum", builder.apply("maximum", inputs[index], low), high)
+                clipped[index] = builder.clip(inputs[index], *self.box[:, index])
         firing = self.premises.lower(builder, clipped)
         if self.consequents.width:
             features = self.consequents.lower(builder, clipped if self.hold else inputs)
@@ -90,7 +90,7 @@ class TakagiSugenoNetwork(Frozen, Separable, frozen=True):
     def describe(self) -> str:
         kind, count = "linear" if self.slopes.size else "constant", self.premises.size
         shifts = f", and {self.shifts.size} for the levels of categories" if self.shifts.size else ""
-        return f"Takagi-Sugeno model of {count} {kind} rule{'s' * (count != 1)}{shifts}"
+        return f"Takagi-Sugeno model of {counted(count, f'{kind} rule')}{shifts}"
 
     def parts(self) -> dict[tuple[int, ...], Network]:
         return {self._used: self}
@@ -118,7 +118,7 @@ class TakagiSugenoNetwork(Frozen, Separable, frozen=True):
 
     @functools.cached_property
     def linear(self) -> Array:
-        return np.concatenate([array.ravel() for array in self.trainable()])
+        return joined(self.trainable())
 
     @functools.cached_property
     def nonlinear(self) -> Array:

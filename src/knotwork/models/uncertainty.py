@@ -51,9 +51,7 @@ class Region(Frozen, frozen=True):
     def of(X: Array, columns: Sequence[Column], inputs: Sequence[int]) -> "Region":
         """The region that the rows cover along these inputs, from at most a few thousand of them."""
         lows = np.array([columns[index].low for index in inputs])
-        spans = np.array(
-            [columns[index].high - columns[index].low or abs(columns[index].low) or 1.0 for index in inputs]
-        )
+        spans = np.array([columns[index].span for index in inputs])
         rows = (
             np.random.default_rng(0).choice(len(X), REGION_ROWS, replace=False) if X[REGION_ROWS:].size else slice(None)
         )

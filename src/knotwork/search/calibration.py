@@ -44,7 +44,7 @@ def uncertainty_of(output: Output, fit: Fit, task: Task) -> Uncertainty:
     widths = quantiles / noise if noise else normal_widths()
     # Few rows say little about the tails, which are then taken as no lighter than the normal's.
     widths = np.where(len(some) * (1 - np.array(LEVELS)) < 5, np.maximum(widths, normal_widths()), widths)
-    used = sorted({index for inputs in network.parts() for index in inputs})
+    used = sorted(network.used)
     region = Region.of(some.X, task.columns, used or range(len(task.columns)))
     spread = None if fit.spread is None else _compact(fit, some.X[:32], noise, task.seed)
     drift = DRIFT * math.sqrt(samples.variance)

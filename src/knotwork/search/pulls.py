@@ -11,7 +11,6 @@ from knotwork import limits
 from knotwork.errors import KnowledgeError, SettingError
 from knotwork.knowledge.integrals import Box, products, second_derivative
 from knotwork.knowledge.penalties import Curvature, Leakage, OutputSize, Penalty, Ridge
-from knotwork.knowledge.points import span_of
 from knotwork.knowledge.smoothness import level_of
 from knotwork.models.columns import position_of
 from knotwork.models.network import Matrix, Separable
@@ -102,9 +101,7 @@ def _box(network: Separable, task: Task) -> Box:
     box = {index: (column.low, column.high) for index, column in enumerate(task.columns)}
     if isinstance(network, SplineNetwork):
         for index in box:
-            ends = [
-                term.axes[term.inputs.index(index)].knots[[0, -1]] for term in network.terms if index in term.inputs
-            ]
+            ends = [term.axis_on(index).knots[[0, -1]] for term in network.terms if index in term.inputs]
             box[index] = (float(np.min(ends)), float(np.max(ends))) if ends else box[index]
     return box
 
@@ -155,7 +152,7 @@ def _mean_products(network: Any, task: Task, region: Box, density: bool) -> Arra
         return total / task.samples.weights.sum()
     box = _box(network, task)
     for index, (low, high) in box.items():
-        lowest, highest = region.get(index, (low, high if high > low else low + span_of(task.columns[index])))
+        lowest, highest = region.get(index, (low, high if high > low else low + task.columns[index].span))
         box[index] = (max(low, lowest), min(high, highest)) if high > low else (lowest, highest)
         if box[index][0] >= box[index][1]:
             raise SettingError(f"the region lies outside the range of {task.columns[index].name!r}")

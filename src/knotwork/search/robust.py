@@ -10,7 +10,6 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from knotwork import effort
-from knotwork.knowledge.points import span_of
 from knotwork.search.task import Designer, Fit, Task
 from knotwork.training.samples import Samples
 from knotwork.values import Array
@@ -61,7 +60,7 @@ def design_robustly(design: Designer, task: Task) -> Fit:
 
 def _neighbours(task: Task) -> Array:
     """[row, neighbour]: the nearest other rows, from among a few thousand."""
-    places = (task.samples.X - task.samples.X[0]) / [span_of(column) for column in task.columns]
+    places = (task.samples.X - task.samples.X[0]) / [column.span for column in task.columns]
     pool = np.random.default_rng(task.seed).permutation(len(places))[:REFERENCE_ROWS]
     count = min(NEIGHBOURS + 1, len(pool))
     found = pool[KDTree(places[pool]).query(places, count, eps=0.5)[1]]

@@ -1,1 +1,1 @@
-"""The model file."""
+"""The model file, and rule bases as text."""

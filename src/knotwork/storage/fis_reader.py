@@ -17,6 +17,7 @@ from knotwork.models.static import Output, StaticModel
 from knotwork.storage.rule_reader import TEXT_LENGTH, VARIABLES
 from knotwork.tables.delimited import decoded
 from knotwork.values import Array
+from knotwork.words import counted
 
 NORMS = {"min": "minimum", "prod": "product"}
 DISJUNCTIONS = {"max": "maximum", "probor": "probabilistic"}
@@ -101,7 +102,7 @@ def _numbers(text: str, count: int, what: str) -> Array:
     except ValueError:
         numbers = np.full(count + 1, np.nan)
     if len(numbers) != count or np.isnan(numbers).any():
-        raise ValueError(f"{what} must be {count} number{'s' * (count != 1)}, not {text.strip()[:40]!r}")
+        raise ValueError(f"{what} must be {counted(count, 'number')}, not {text.strip()[:40]!r}")
     return numbers
 
 
@@ -165,7 +166,7 @@ def _model(text: str) -> StaticModel:
     for output, own_terms, own_rules in zip(outputs, terms, rules, strict=True):
         column, names = output.column(), tuple(name for name, _, _ in own_terms)
         rows = np.array([_conclusion(mamdani, len(inputs), *term) for term in own_terms])
-        parts = tuple(fuzzy for each in sets for fuzzy in each), rows, tuple(own_rules), (column.low + column.high) / 2
+        parts = tuple(fuzzy for each in sets for fuzzy in each), rows, tuple(own_rules), column.middle
         built.append(
             Output(column, RuleNetwork(len(inputs), *parts, inference, conjunction, implication, disjunction, names))
         )

@@ -211,7 +211,7 @@ class _Reader:
             tuple(sets),
             np.array([each.points if mamdani else [each.gains.get(at, 0.0) for at in width] for each in conclusions]),
             tuple(rules),
-            (output.column.low + output.column.high) / 2 if output.default is None else output.default,
+            output.column.middle if output.default is None else output.default,
             inferences[aggregation],
             self.operators.get("conjunction", usual),
             self.operators.get("implication", usual),

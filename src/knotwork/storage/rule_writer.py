@@ -11,6 +11,7 @@ from knotwork.models.rules import OPEN
 from knotwork.models.static import StaticModel
 from knotwork.storage.rule_reader import STATEMENTS, WORD
 from knotwork.values import Array
+from knotwork.words import exact
 
 AGGREGATION = {"centroid": "maximum", "centre_of_sums": "sum", "average": "average", "sum": "sum"}
 
@@ -37,10 +38,10 @@ def words_of(model: StaticModel) -> str:
                 for at in rule.premises
             )
             condition = f"if {(' or ' if rule.either else ' and ').join(premises)} then" if rule.premises else "always"
-            confidence = f" with {_number(rule.confidence)}" if rule.confidence != 1 else ""
+            confidence = f" with {exact(rule.confidence)}" if rule.confidence != 1 else ""
             rules.append(f"{condition} {target} {conclusions[rule.conclusion]}{confidence}")
         declared += _declare("output", output.column, output_sets)
-        rules.append(f"otherwise {target} = {_number(network.default)}")
+        rules.append(f"otherwise {target} = {exact(network.default)}")
     lines = [line for pair in zip(model.inputs, input_sets, strict=True) for line in _declare("input", *pair)]
     operators = [f"{name} = {getattr(first, name)}" for name in ("conjunction", "disjunction", "implication")]
     return "\n".join(
@@ -53,10 +54,6 @@ def _name(name: str) -> str:
     return name if plain else json.dumps(name, ensure_ascii=not name.isprintable())
 
 
-def _number(value: float) -> str:
-    return repr(float(value)).removesuffix(".0")
-
-
 def _define(defined: dict[str, str], name: str, formula: str) -> str:
     """The name under which a set is declared: its own, numbered if that is missing or stands for another set."""
     candidate, count = name or f"set{len(defined) + 1}", len(defined) + 1
@@ -66,7 +63,7 @@ def _define(defined: dict[str, str], name: str, formula: str) -> str:
 
 
 def _declare(kind: str, column: Column, sets: dict[str, str]) -> Iterator[str]:
-    extent = f"from {_number(column.low)} to {_number(column.high)}"
+    extent = f"from {exact(column.low)} to {exact(column.high)}"
     yield f"{kind} {_name(column.name)} " + (
         f"levels {', '.join(map(_name, column.levels))}" if column.levels else extent
     )
@@ -81,11 +78,9 @@ def _shape(shape: str, points: Array) -> str:
             shape, points = "rising", points[:2]
         elif points[1] == points[2]:
             shape, points = "triangle", points[[0, 1, 3]]
-    return f"{shape}({', '.join(map(_number, points))})"
+    return f"{shape}({', '.join(map(exact, points))})"
 
 
 def _plane(row: Array, inputs: Sequence[str]) -> str:
     slopes = zip(row[1:].tolist(), inputs, strict=True)
-    return _number(row[0]) + "".join(
-        f" {'+-'[gain < 0]} {_number(abs(gain))} * {name}" for gain, name in slopes if gain
-    )
+    return exact(row[0]) + "".join(f" {'+-'[gain < 0]} {exact(abs(gain))} * {name}" for gain, name in slopes if gain)

@@ -10,7 +10,7 @@ from knotwork.graph.program import Columns
 from knotwork.models.network import Network
 from knotwork.training.levenberg_marquardt import Outcome, Problem, Quadratic, Training, minimise
 from knotwork.training.samples import Samples, gram
-from knotwork.values import Array
+from knotwork.values import Array, joined
 
 Family = TypeVar("Family", bound=Network)
 
@@ -37,7 +37,7 @@ class GraphLoss(Problem, Generic[Family]):
 
     def repair(self, trial: Array, current: Array) -> Array:
         arrays = self.network(trial).repaired(self.network(current)).trainable()
-        return np.concatenate([array.ravel() for array in arrays])
+        return joined(arrays)
 
     def cost(self, parameters: Array) -> float:
         run = self.program.run(self.samples.X, parameters=self._all(parameters))

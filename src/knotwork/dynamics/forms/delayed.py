@@ -6,9 +6,9 @@ import numpy as np
 
 from knotwork import limits
 from knotwork.dynamics.forms.narx import LONGEST_LAG, Lag, Narx, lag_names, lagged
-from knotwork.dynamics.model import Form, Slots
+from knotwork.dynamics.model import Form
 from knotwork.dynamics.records import Experiment
-from knotwork.graph.operations import Builder, require
+from knotwork.graph.operations import Builder, Slots, require
 from knotwork.values import Array, Frozen
 
 

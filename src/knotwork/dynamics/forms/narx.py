@@ -6,14 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from knotwork import limits
-from knotwork.dynamics.model import Form, Slots
+from knotwork.dynamics.model import Form
 from knotwork.dynamics.records import Experiment
 from knotwork.dynamics.scaling import Scaling
-from knotwork.graph.operations import Builder, require
+from knotwork.graph.operations import Builder, Slots, require
 from knotwork.models.columns import Column
 from knotwork.models.network import Network
 from knotwork.models.spline import SplineNetwork
 from knotwork.values import Array, Frozen
+from knotwork.words import counted
 
 Lag = tuple[int, int]
 """A signal, counting the inputs first and then the outputs, and how many samples back it is read."""
@@ -133,8 +134,8 @@ class Narx(Frozen, Form, frozen=True):
         for output, network in enumerate(self.networks):
             parts = [*lines[output : output + 1], *([] if network is None else [network.lower(builder, read)])]
             outputs.append(builder.apply("add", *parts) if len(parts) == 2 else parts[0])
-            for function, wall in zip(("maximum", "minimum"), () if self.walls is None else self.walls, strict=False):
-                outputs[-1] = builder.apply(function, outputs[-1], builder.constant(wall[output]))
+            if self.walls is not None:
+                outputs[-1] = builder.clip(outputs[-1], *self.walls[:, output])
             slots[self.n_inputs + output, 0] = outputs[-1]
         return tuple(slots[signal, lag - 1] for signal, lag in self.held), tuple(outputs)
 
@@ -154,13 +155,13 @@ class Narx(Frozen, Form, frozen=True):
 
     def describe(self) -> str:
         maps = [network for network in self.networks if network is not None]
-        size = f"{len(self.lags)} lagged value{'s' * (len(self.lags) != 1)}"
+        size = counted(len(self.lags), "lagged value")
         if not maps:
             return f"linear model of {size}"
         if self.slopes is None:
             return f"NARX model of {size} ({'; '.join(network.describe() for network in maps)})"
         count = sum(len(network.parts()) for network in maps)
-        return f"NARX model of {size} with {count} spline term{'s' * (count != 1)}"
+        return f"NARX model of {size} with {counted(count, 'spline term')}"
 
     def delayed(self, delays: Sequence[int]) -> "Narx":
         """The model that reads each input that much later."""
@@ -174,8 +175,7 @@ class Narx(Frozen, Form, frozen=True):
             maps = tuple(each.network for each in self.networks if isinstance(each, Standardised))
             return self.replace(networks=maps, walls=walls)
         signals = [signal for signal, _ in self.lags]
-        centres = np.append(scaling.input_centres, scaling.output_centres)[signals]
-        scales = np.append(scaling.input_scales, scaling.output_scales)[signals]
+        centres, scales = scaling.centres[signals], scaling.scales[signals]
         slopes = self.slopes / scales * scaling.output_scales[:, None]
         offset = self.offset * scaling.output_scales + scaling.output_centres - slopes @ centres
         networks: list[Network | None] = []

@@ -8,11 +8,12 @@ With no curves it is the linear state-space model.
 
 import numpy as np
 
-from knotwork.dynamics.model import Form, Slots
+from knotwork.dynamics.model import Form
 from knotwork.dynamics.scaling import Scaling
 from knotwork.graph.axis import Axis
-from knotwork.graph.operations import Builder, Spline, require
-from knotwork.values import Array, Frozen
+from knotwork.graph.operations import Builder, Slots, Spline, require
+from knotwork.values import Array, Frozen, joined
+from knotwork.words import counted
 
 
 class Curve(Frozen, frozen=True):
@@ -78,12 +79,12 @@ class StateSpace(Frozen, Form, frozen=True):
         """Which trainable entries may move without spoiling the integrators."""
         masks = [np.ones(array.shape, bool) for array in self.trainable()]
         masks[0][: self.order, : self.integrators] = masks[2][:, : self.integrators] = False
-        return np.concatenate([mask.ravel() for mask in masks])
+        return joined(masks) > 0
 
     def describe(self) -> str:
         count = len(self.curves)
         kind = f"{'hidden-state' if count else 'linear'} model of order {self.order}"
-        return kind + (f" with {count} curve{'s' * (count > 1)}" if count else "")
+        return kind + (f" with {counted(count, 'curve')}" if count else "")
 
     def rebased(self, matrix: Array, centre: Array) -> "StateSpace":
         """The same behaviour in the state z, where the old state is `matrix @ z + centre`."""

@@ -9,9 +9,8 @@ import numpy as np
 from knotwork.dynamics.grey_box.training import CAUTIONS, Candidate
 from knotwork.dynamics.model import linearised
 from knotwork.dynamics.race.course import Course
-from knotwork.dynamics.runaway import farthest
-from knotwork.dynamics.states import typical_of
-from knotwork.dynamics.stress import ALLOWED
+from knotwork.dynamics.runaway import ALLOWED, farthest
+from knotwork.dynamics.running.states import typical_of
 from knotwork.graph.program import Columns
 
 _DIVERGED = 100.0

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from knotwork import effort
-from knotwork.dynamics.demands import Demands
 from knotwork.dynamics.grey_box.binding import bind
 from knotwork.dynamics.grey_box.choice import diverges_unduly, integrates, runs_away
 from knotwork.dynamics.grey_box.form import GreyBox, structure
@@ -16,11 +15,12 @@ from knotwork.dynamics.grey_box.functions import plane
 from knotwork.dynamics.grey_box.search import Search
 from knotwork.dynamics.grey_box.shapes import constraints_on, resolve_functions, split_knowledge
 from knotwork.dynamics.grey_box.training import Candidate, inverse
-from knotwork.dynamics.knowledge import PlantKnowledge, cost_note
+from knotwork.dynamics.knowledge.demands import Demands
+from knotwork.dynamics.knowledge.honour import PlantKnowledge, cost_note
+from knotwork.dynamics.knowledge.resting import Resting
 from knotwork.dynamics.model import DynamicModel
 from knotwork.dynamics.records import Records
-from knotwork.dynamics.resting import Resting
-from knotwork.dynamics.states import model_of
+from knotwork.dynamics.running.states import model_of
 from knotwork.equations.parser import parse
 from knotwork.errors import DataError, KnowledgeError, require_choice
 from knotwork.graph.axis import Extrapolation

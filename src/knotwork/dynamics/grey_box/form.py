@@ -7,16 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from knotwork.dynamics.grey_box.functions import LearnedFunction
-from knotwork.dynamics.model import Form, Slots
+from knotwork.dynamics.model import Form
 from knotwork.dynamics.records import Experiment
 from knotwork.equations.continuous import runge_kutta
 from knotwork.equations.expressions import Learned, Parameter, Signal, System, walk, written
 from knotwork.equations.lowering import Lowering
 from knotwork.equations.parser import MAX_SUBSTEPS, parse
 from knotwork.equations.realisation import Realisation, realise
-from knotwork.graph.operations import Builder, require
+from knotwork.graph.operations import Builder, Slots, require
 from knotwork.graph.program import Program
 from knotwork.values import Array, Frozen
+from knotwork.words import counted
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ class GreyBox(Frozen, Form, frozen=True):
         return {function.name: slice(*edges[index : index + 2]) for index, function in enumerate(self.functions)}
 
     def describe(self) -> str:
-        steps = f" in continuous time, {self.substeps} Runge-Kutta step{'s' * (self.substeps > 1)} a sample"
+        steps = f" in continuous time, {counted(self.substeps, 'Runge-Kutta step')} a sample"
         return f"grey box of order {len(self.states)}{steps * self.structure.system.is_continuous}"
 
     def state_names(self, inputs: Sequence[str], outputs: Sequence[str]) -> tuple[str, ...]:

@@ -10,13 +10,12 @@ from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
 
 from knotwork import limits
-from knotwork.dynamics.model import Slots
 from knotwork.equations.expressions import FunctionSettings
 from knotwork.errors import DataError
 from knotwork.graph.axis import Axis, Extrapolation
-from knotwork.graph.operations import Builder, require
+from knotwork.graph.operations import Builder, Slots, require
 from knotwork.graph.program import Program
-from knotwork.models.spline import SplineNetwork, Submodel
+from knotwork.models.spline import SplineNetwork, Submodel, along
 from knotwork.values import Array, Frozen
 
 # By the number of arguments: the default interior knots an axis and the degree. More than three add in pairs.
@@ -82,11 +81,7 @@ class SplineFunction(Frozen, LearnedFunction, frozen=True):
 
     def lower(self, builder: Builder, arguments: Slots) -> Slots:
         slots = [network.lower(builder, arguments) for network in self.results]
-        for function, bound in (("maximum", self.floor), ("minimum", self.ceiling)):
-            slots = (
-                slots if bound is None else [builder.apply(function, slot, builder.constant(bound)) for slot in slots]
-            )
-        return tuple(slots)
+        return tuple(builder.clip(slot, self.floor, self.ceiling) for slot in slots)
 
     def trainable(self) -> tuple[Array, ...]:
         return tuple(weights for network in self.results for weights in network.trainable())
@@ -100,11 +95,7 @@ class SplineFunction(Frozen, LearnedFunction, frozen=True):
         return all(axis.extrapolation == "hold" for term in self.results[0].terms for axis in term.axes)
 
     def held(self) -> "SplineFunction":
-        def holding(term: Submodel) -> Submodel:
-            return term.replace(axes=tuple(axis.replace(extrapolation="hold") for axis in term.axes))
-
-        results = tuple(network.replace(terms=tuple(map(holding, network.terms))) for network in self.results)
-        return self if self.is_held else self.replace(results=results)
+        return self if self.is_held else self.replace(results=tuple(network.held() for network in self.results))
 
     def describe(self) -> str:
         return f"spline of {sum(weights.size for weights in self.trainable())} weights"
@@ -222,14 +213,12 @@ def _knots(old: LearnedFunction, arguments: Array, ranges: Array, index: int, in
 def _bends(term: Submodel) -> Array:
     rows: list[Array] = [np.zeros((0, term.weights.size))]
     for position, axis in enumerate(term.axes):
-        gaps = np.diff(axis.centres)
-        slopes = np.diff(np.eye(axis.size), axis=0) / gaps[:, None]
+        gaps, slopes = np.diff(axis.centres), axis.slopes
         bends = np.diff(slopes, axis=0) * np.sqrt(gaps[1:] * gaps[:-1])[:, None]
         # The end slopes carry on beyond the knots, so they are drawn to the slopes over the outer quarters.
         inner = np.searchsorted(axis.centres, axis.knots[0] + np.ptp(axis.knots) * np.array([0.25, 0.75]))
         for end, outer in ((0, slice(0, inner[0])), (-1, slice(inner[1] - 1, None))) if len(bends) else ():
             chord = np.average(slopes[outer], axis=0, weights=gaps[outer])
             bends = np.vstack([bends, (slopes[end] - chord) * gaps.mean()])
-        before, after = math.prod(term.shape[:position]), math.prod(term.shape[position + 1 :])
-        rows.append(np.kron(np.kron(np.eye(before), bends), np.eye(after)))
+        rows.append(along(term.shape, position, bends))
     return np.vstack(rows)

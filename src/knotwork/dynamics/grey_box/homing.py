@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from knotwork.dynamics.grey_box.form import GreyBox
-from knotwork.dynamics.states import spread_of
+from knotwork.dynamics.running.states import spread_of
 from knotwork.graph.program import Columns
 from knotwork.training.levenberg_marquardt import Problem, Quadratic
 from knotwork.values import Array

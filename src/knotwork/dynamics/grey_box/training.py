@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
-from knotwork.dynamics.demands import Demands, obeyed
 from knotwork.dynamics.grey_box.form import GreyBox
 from knotwork.dynamics.grey_box.homing import Homing
 from knotwork.dynamics.grey_box.shapes import ShapedLoss, prepared
+from knotwork.dynamics.knowledge.demands import Demands, obeyed
+from knotwork.dynamics.knowledge.resting import Resting
 from knotwork.dynamics.records import Experiment, Records
-from knotwork.dynamics.resting import Resting
+from knotwork.dynamics.running.states import typical_of
 from knotwork.dynamics.simulation_loss import Penalty, SimulationLoss
-from knotwork.dynamics.states import typical_of
 from knotwork.knowledge.resolve import Knowledge
 from knotwork.training.levenberg_marquardt import Problem, Training
 from knotwork.values import Array

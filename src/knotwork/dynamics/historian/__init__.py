@@ -1,1 +1,1 @@
-"""What a plant historian's data need before the race: gaps, pace, tags, feedback and drift."""
+"""What a plant historian's data need around the race: gaps, pace, tags, spikes, feedback and drift."""

@@ -17,15 +17,15 @@ from knotwork import effort
 from knotwork.dynamics.forms.delayed import with_delays, without_delays
 from knotwork.dynamics.forms.state_space import StateSpace
 from knotwork.dynamics.historian.feedback import Loop
-from knotwork.dynamics.historian.pace import Answer, answer, changes, first_rows
-from knotwork.dynamics.model import Contender, DynamicModel, Form, Slots
-from knotwork.dynamics.plan import Plan
-from knotwork.dynamics.records import Experiment, Records
+from knotwork.dynamics.historian.pace import Answer, answer, changes
+from knotwork.dynamics.model import Contender, DynamicModel, Form
+from knotwork.dynamics.race.plan import Plan
+from knotwork.dynamics.records import Experiment, Records, first_rows
+from knotwork.dynamics.running.states import free_run, model_of
 from knotwork.dynamics.scaling import Scaling
 from knotwork.dynamics.simulation_loss import SimulationLoss
-from knotwork.dynamics.states import free_run, model_of
 from knotwork.errors import SimulationError
-from knotwork.graph.operations import Builder
+from knotwork.graph.operations import Builder, Slots
 from knotwork.training.levenberg_marquardt import Training
 from knotwork.values import Array, Frozen
 

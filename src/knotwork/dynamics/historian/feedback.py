@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knotwork.dynamics.historian.pace import changes, first_rows
-from knotwork.dynamics.historian.resampling import block_means
-from knotwork.dynamics.records import Records
+from knotwork.dynamics.historian.pace import changes
+from knotwork.dynamics.records import Records, first_rows
+from knotwork.dynamics.running.resampling import block_means
 from knotwork.values import Array
 
 _ROWS, _LAGS, _SLOW_BLOCKS = 20_000, 8, 24

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from knotwork.dynamics.historian.resampling import block_means
-from knotwork.dynamics.records import Experiment, Records
+from knotwork.dynamics.records import Experiment, Records, first_rows
+from knotwork.dynamics.running.resampling import block_means
 from knotwork.values import Array
 
 STEPS_IN_A_LAG, FEWEST_STEPS, LONG_RECORD = 15, 1_000, 50_000
@@ -29,16 +29,6 @@ def changes(pieces: Sequence[Experiment], stride: int = 1) -> tuple[Array, Array
     blocks = [block_means(np.hstack([piece.u, piece.filled]), stride) for piece in pieces]
     joined = np.nan_to_num(np.concatenate([np.diff(each, axis=0) for each in blocks]))
     return joined[:, : pieces[0].u.shape[1]], joined[:, pieces[0].u.shape[1] :]
-
-
-def first_rows(pieces: Sequence[Experiment], rows: int) -> list[Experiment]:
-    """At most so many rows, from the longest pieces."""
-    chosen = []
-    for piece in sorted(pieces, key=len, reverse=True)[:40]:
-        if rows > 0:
-            chosen.append(piece[:rows])
-        rows -= len(piece)
-    return chosen
 
 
 def answer(input_changes: Array, output_changes: Array) -> Answer:

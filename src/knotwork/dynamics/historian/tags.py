@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from knotwork.dynamics.historian.resampling import block_means
 from knotwork.dynamics.records import Records
-from knotwork.tables.names import listed
+from knotwork.dynamics.running.resampling import block_means
 from knotwork.values import Array
+from knotwork.words import listed
 
 MOST_TAGS, FEWEST_TO_DROP = 500, 3
 _ROWS, _COLLINEAR, _ALL_PAIRS = 6_000, 0.98, 6

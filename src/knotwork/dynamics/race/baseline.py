@@ -8,12 +8,12 @@ import numpy as np
 
 from knotwork import effort
 from knotwork.dynamics.forms.narx import Lag, fit_arx, lags_up_to
-from knotwork.dynamics.plan import Plan
 from knotwork.dynamics.race import narx_search
 from knotwork.dynamics.race.course import Course, Entrant
 from knotwork.dynamics.race.delays import find_delays
 from knotwork.dynamics.race.hidden import Hidden
 from knotwork.dynamics.race.linear import as_state_space, integrating, linear_models, long_lags
+from knotwork.dynamics.race.plan import Plan
 
 
 class Baseline(NamedTuple):

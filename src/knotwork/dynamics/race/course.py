@@ -14,8 +14,8 @@ import numpy as np
 
 from knotwork.dynamics.model import Form
 from knotwork.dynamics.records import Experiment
+from knotwork.dynamics.running.states import state_before, typical_of
 from knotwork.dynamics.simulation_loss import Kind, SimulationLoss
-from knotwork.dynamics.states import state_before, typical_of
 from knotwork.training.levenberg_marquardt import Problem, Training
 from knotwork.values import Array
 

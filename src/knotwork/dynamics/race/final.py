@@ -13,10 +13,10 @@ import numpy as np
 
 from knotwork.dynamics.forms.narx import Narx
 from knotwork.dynamics.model import Contender
-from knotwork.dynamics.plan import Plan
 from knotwork.dynamics.race import hidden, narx_search
 from knotwork.dynamics.race.course import Course, Entrant
-from knotwork.dynamics.stress import Stress
+from knotwork.dynamics.race.plan import Plan
+from knotwork.dynamics.race.stress import Stress
 
 RESTLESS_PRICE = 0.4
 

@@ -14,10 +14,10 @@ import numpy as np
 from knotwork import effort
 from knotwork.dynamics.forms.narx import Lag, Narx
 from knotwork.dynamics.forms.state_space import StateSpace
-from knotwork.dynamics.plan import Plan
 from knotwork.dynamics.race import hidden, narx_search
 from knotwork.dynamics.race.course import Course, Entrant
 from knotwork.dynamics.race.hidden import Hidden
+from knotwork.dynamics.race.plan import Plan
 
 Job = Callable[[np.random.Generator], Entrant]
 

@@ -10,7 +10,7 @@ from knotwork.dynamics.race.course import Course, Entrant
 from knotwork.dynamics.race.priors import Block, bending, evidence_penalty
 from knotwork.dynamics.simulation_loss import Penalty
 from knotwork.graph.axis import Axis
-from knotwork.values import Array
+from knotwork.values import Array, joined
 
 Hidden = Entrant[StateSpace]
 
@@ -120,7 +120,7 @@ def _roughness(curve: Curve) -> Array:
 def train_stage(course: Course, entrant: Hidden, steps: int = STAGE, tolerance: float = 1e-4) -> Hidden:
     entrant = tidied(course, entrant)
     form, free = entrant.form, entrant.form.free()
-    entries = np.concatenate([array.ravel() for array in form.trainable()])
+    entries = joined(form.trainable())
     starts = len(entries) - np.cumsum([curve.axis.size for curve in form.curves[::-1]], dtype=int)[::-1]
     blocks = [Block(start, _roughness(curve)) for start, curve in zip(starts, form.curves, strict=True)]
     loss = course.loss(entrant, free, [Penalty((ANCHOR if blocks else 1.0) * np.eye(len(entries)), entries)])
@@ -249,9 +249,7 @@ def tamings(course: Course, entrant: Hidden) -> list[StateSpace]:
     """Models that agree within the knots. Beyond them the curves go on, or level off, or follow their mean slope."""
 
     def holding(form: StateSpace) -> StateSpace:
-        return form.replace(
-            curves=tuple(each.replace(axis=each.axis.replace(extrapolation="hold")) for each in form.curves)
-        )
+        return form.replace(curves=tuple(each.replace(axis=each.axis.held()) for each in form.curves))
 
     straight = _straightened(course, entrant)
     return [straight, holding(straight), holding(entrant.form)]

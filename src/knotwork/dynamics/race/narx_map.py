@@ -8,16 +8,16 @@ import numpy as np
 from knotwork import effort
 from knotwork.dynamics.forms.narx import Lag, Narx, Standardised, lag_columns, lag_table
 from knotwork.dynamics.model import DynamicModel
-from knotwork.dynamics.plan import Plan
 from knotwork.dynamics.race.course import Course, Entrant
 from knotwork.dynamics.race.final import Finalist
 from knotwork.dynamics.race.narx_search import lengthened, read_into, train_narx
+from knotwork.dynamics.race.plan import Plan
 from knotwork.dynamics.race.run import MIDDLE_ROWS, lag_sets
 from knotwork.dynamics.race.venue import Venue
 from knotwork.dynamics.records import Records
 from knotwork.errors import DataError
 from knotwork.models.columns import Column
-from knotwork.models.network import Network, Separable
+from knotwork.models.network import Network
 from knotwork.training.samples import Samples
 
 Design = Callable[[Samples, tuple[Column, ...], int], Network]
@@ -46,9 +46,8 @@ def fit_map(records: Records, plan: Plan, design: Design, may_polish: bool = Tru
 
 
 def _designed(venue: Venue, course: Course, lags: tuple[Lag, ...], design: Design) -> Narx:
-    records, scaling, n_inputs = venue.records, venue.scaling, len(venue.delays)
-    centres = np.append(scaling.input_centres, scaling.output_centres)
-    scales = np.append(scaling.input_scales, scaling.output_scales)
+    records, n_inputs = venue.records, len(venue.delays)
+    centres, scales = venue.scaling.centres, venue.scaling.scales
     late = [(signal, lag + (venue.delays[signal] if signal < n_inputs else 0)) for signal, lag in lags]
     columns, (X, y, weights) = lag_columns(late, records.inputs, records.outputs), lag_table(course.pieces, lags)
     networks = []
@@ -69,6 +68,4 @@ def _designed(venue: Venue, course: Course, lags: tuple[Lag, ...], design: Desig
 
 def _is_free(form: Narx) -> bool:
     maps = [each.network for each in form.networks if isinstance(each, Standardised)]
-    return form.n_trainable <= MOST_POLISHED and not any(
-        isinstance(each, Separable) and len(each.ties()) for each in maps
-    )
+    return form.n_trainable <= MOST_POLISHED and not any(each.is_tied for each in maps)

@@ -21,8 +21,8 @@ from knotwork.dynamics.simulation_loss import Penalty
 from knotwork.graph.axis import Axis
 from knotwork.graph.compiled import kernel
 from knotwork.graph.program import Columns
-from knotwork.models.spline import SplineNetwork, Submodel
-from knotwork.values import Array
+from knotwork.models.spline import SplineNetwork, Submodel, along
+from knotwork.values import Array, joined
 
 Lagged = Entrant[Narx]
 Shape = dict[int, tuple[int, int]]
@@ -52,7 +52,7 @@ def train_narx(course: Course, entrant: Lagged, steps: int = 10) -> Lagged:
     if form.slopes is None:
         # Another family's map: each entry is held loosely near its value, by the spread of its own array.
         sizes = [np.full(each.size, each.std() or np.abs(each).max() or 1.0) for each in form.trainable() if each.size]
-        entries = np.concatenate([each.ravel() for each in form.trainable()])
+        entries = joined(form.trainable())
         pull = Penalty(np.diag(10 * np.concatenate(sizes) ** -2.0), entries)
         return course.train(entrant, course.loss(entrant, penalties=[pull]), steps, 1e-3)
     start = len(form.networks) * (len(form.lags) + 1)
@@ -60,7 +60,7 @@ def train_narx(course: Course, entrant: Lagged, steps: int = 10) -> Lagged:
         identity, rough = np.eye(term.weights.size), np.zeros((term.weights.size,) * 2)
         for position, axis in enumerate(term.axes):
             if len(axis.knots) > 2:
-                steps_along = np.diff(identity.reshape(*term.shape, -1), 3, axis=position).reshape(-1, len(identity))
+                steps_along = along(term.shape, position, np.diff(np.eye(axis.size), 3, axis=0))
                 rough += steps_along.T @ steps_along
         blocks.append(Block(start, np.array([identity, rough] if rough.any() else [identity])))
         start += len(identity)
@@ -232,11 +232,5 @@ def _feed_back(slopes: Array, fed: Array, ages: Array, effects: Array) -> None:
 
 def tamings(form: Narx) -> list[Narx]:
     """The model, and the one whose terms level off beyond their knots."""
-    networks = []
-    for output in range(len(form.networks)):
-        terms = [
-            term.replace(axes=tuple(axis.replace(extrapolation="hold") for axis in term.axes))
-            for term in _terms(form, output)
-        ]
-        networks.append(SplineNetwork(len(form.lags), tuple(terms)) if terms else form.networks[output])
-    return [form, form.replace(networks=tuple(networks))]
+    held = (each.held() if isinstance(each, SplineNetwork) else each for each in form.networks)
+    return [form, form.replace(networks=tuple(held))]

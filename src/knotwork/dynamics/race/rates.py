@@ -14,8 +14,8 @@ from knotwork.dynamics.forms.state_space import StateSpace
 from knotwork.dynamics.model import DynamicModel, Form
 from knotwork.dynamics.race.hidden import Hidden
 from knotwork.dynamics.records import Records
+from knotwork.dynamics.running.states import model_of, state_before
 from knotwork.dynamics.simulation_loss import SimulationLoss
-from knotwork.dynamics.states import model_of, state_before
 from knotwork.training.levenberg_marquardt import Training
 from knotwork.values import Array
 

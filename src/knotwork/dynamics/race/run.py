@@ -12,11 +12,11 @@ from knotwork import effort
 from knotwork.dynamics.forms.delayed import without_delays
 from knotwork.dynamics.forms.narx import Lag, lags_up_to
 from knotwork.dynamics.model import DynamicModel
-from knotwork.dynamics.plan import Plan
 from knotwork.dynamics.race.baseline import Baseline
 from knotwork.dynamics.race.course import LEAST_ERROR, Course
 from knotwork.dynamics.race.final import Finalist
 from knotwork.dynamics.race.heats import Heats
+from knotwork.dynamics.race.plan import Plan
 from knotwork.dynamics.race.rates import drift_between, integrating_outputs, rates_of, summed
 from knotwork.dynamics.race.venue import FINAL_PIECES, Venue
 from knotwork.dynamics.records import Records

@@ -11,16 +11,16 @@ from knotwork.dynamics.forms.delayed import with_delays
 from knotwork.dynamics.forms.narx import Narx
 from knotwork.dynamics.forms.state_space import StateSpace
 from knotwork.dynamics.model import Contender, DynamicModel
-from knotwork.dynamics.plan import Plan
 from knotwork.dynamics.race.baseline import Baseline, baseline_of, choose_delays, unstable_horizon
 from knotwork.dynamics.race.course import Course, Entrant
 from knotwork.dynamics.race.final import Final, Finalist
 from knotwork.dynamics.race.heats import retrained
 from knotwork.dynamics.race.linear import as_state_space
+from knotwork.dynamics.race.plan import Plan
+from knotwork.dynamics.race.stress import Stress
 from knotwork.dynamics.records import Records
+from knotwork.dynamics.running.states import TYPICAL_STATES, typical_of
 from knotwork.dynamics.scaling import Scaling
-from knotwork.dynamics.states import TYPICAL_STATES, typical_of
-from knotwork.dynamics.stress import Stress
 from knotwork.errors import DataError, SimulationError
 from knotwork.models.static import Score
 

@@ -1,1 +1,1 @@
-"""The one population loop, and the genomes of spline networks that it evolves."""
+"""The one population loop, with its settings and checkpoints."""

@@ -15,7 +15,7 @@ from knotwork import effort
 from knotwork.search.evolution.checkpoint import Checkpoint, Progress
 from knotwork.search.evolution.species import UNFIT, Genome, Individual, Merit, Species, pick, safely
 from knotwork.search.evolution.strategies import Bacterial, Genetic
-from knotwork.search.splines.memo import Memo
+from knotwork.search.memo import Memo
 from knotwork.search.workers import Workers
 from knotwork.values import Array
 

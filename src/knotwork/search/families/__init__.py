@@ -1,1 +1,1 @@
-"""The searches of the RBF, Takagi-Sugeno, Mamdani and perceptron families."""
+"""The searches of the RBF, Takagi-Sugeno and perceptron families."""

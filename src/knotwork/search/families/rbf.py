@@ -14,9 +14,9 @@ from knotwork.models.coding import Coding
 from knotwork.models.rbf import RBFNetwork
 from knotwork.search.families import growth, scatter
 from knotwork.search.task import Fit, Task
-from knotwork.tables.names import listed
 from knotwork.training.regularised import Prior
 from knotwork.values import Array
+from knotwork.words import listed
 
 MOST_GAUSSIANS, MOST_FIXED_GAUSSIANS = 48, 256
 

@@ -1,1 +1,1 @@
-"""Spline networks: given structures, the greedy searches, and the scoring that all searches share."""
+"""Spline networks: given structures, the greedy and the population searches, and the scoring that they share."""

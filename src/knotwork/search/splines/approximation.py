@@ -150,8 +150,7 @@ def _candidates(solved: Solved[SplineNetwork], X: Array, degree: int) -> Iterato
     for first, second in itertools.combinations(range(network.n_inputs), 2):
         if not any({first, second} <= set(term.inputs) for term in network.terms):
             axes = [
-                next(term.axes[term.inputs.index(index)] for term in network.terms if index in term.inputs)
-                for index in (first, second)
+                next(term.axis_on(index) for term in network.terms if index in term.inputs) for index in (first, second)
             ]
             if network.n_inputs <= 3:
                 yield network.replace(terms=(*network.terms, Submodel.blank((first, second), axes)))

@@ -6,9 +6,9 @@ from typing import Any
 from knotwork.errors import SettingError, require_choice
 from knotwork.models.spline import SplineNetwork
 from knotwork.search.anova.design import anova
-from knotwork.search.evolution import evolve
 from knotwork.search.evolution.strategies import SEARCHES, Memetic
 from knotwork.search.finish import finish
+from knotwork.search.splines import evolve
 from knotwork.search.splines.given import given_network, terms_of
 from knotwork.search.splines.greedy import greedy
 from knotwork.search.splines.honour import grown, honour

@@ -48,7 +48,7 @@ class Greedy:
     def __init__(self, task: Task, free_knots: bool) -> None:
         inputs: Iterable[int] = range(len(task.columns))
         if free_knots and len(task.columns) > FEW_INPUTS:
-            inputs = sorted({index for used in anova(task).network.parts() for index in used} | task.knowledge.inputs)
+            inputs = sorted(anova(task).network.used | task.knowledge.inputs)
         rows = task.samples.at_most(max(SEARCH_ROWS, 20 * (task.max_rules or 0)), task.seed)
         self.task, self.free_knots = replace(task, samples=rows), free_knots
         self.scorer, self.moves = Scorer(self.task), Moves(self.task, list(inputs), free_knots)

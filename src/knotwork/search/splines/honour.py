@@ -70,7 +70,7 @@ def grown(network: SplineNetwork, task: Task) -> SplineNetwork:
     From a constant, where exact values and slopes can block every small step, it is a polynomial if that fits well.
     """
     knowledge, most = task.knowledge, task.max_rules or math.inf
-    if knowledge.exacts and not any(network.parts()):
+    if knowledge.exacts and not network.used:
         if crossed := _crossed(task):
             network = crossed
         elif start := _far_better_polynomial(None, task):
@@ -109,7 +109,7 @@ def _crossed(task: Task) -> SplineNetwork | None:
     fixed = sorted(set().union(*planes))
     if task.max_rules is not None or not 0 < len(fixed) < limits.TERM_INPUTS:
         return None
-    others = sorted(set().union(*anova(replace(task, knowledge=Knowledge())).network.parts()) - set(fixed))
+    others = sorted(anova(replace(task, knowledge=Knowledge())).network.used - set(fixed))
     degree = 1 if task.degree is None else task.degree
     axes = {index: axis_through(index, knowledge, degree, 0, task.extrapolation) for index in fixed + others}
     sets = (sorted([*fixed, other]) for other in others)
@@ -119,7 +119,7 @@ def _crossed(task: Task) -> SplineNetwork | None:
 
 def _far_better_polynomial(network: Network | None, task: Task) -> SplineNetwork | None:
     """A polynomial with a thousandth of a network's squared error or with none; for no network, half the mean's."""
-    inputs = task.knowledge.inputs.union(*(network.parts() if network else ()))
+    inputs = task.knowledge.inputs.union(network.used if network else ())
     rival = task.samples.at_most(ROWS, task.seed).error(network) / 1000 if network else task.samples.variance / 2
     return best_polynomial(task, sorted(inputs), max(rival, NOISE_FLOOR * task.samples.variance))
 
@@ -161,7 +161,7 @@ def _joined(terms: Sequence[Submodel], added: Sequence[Submodel], task: Task) ->
             continue
         axes = []
         for index, axis in zip(twin.inputs, twin.axes, strict=True):
-            other = term.axes[term.inputs.index(index)]
+            other = term.axis_on(index)
             apart = np.abs(other.knots[:, None] - axis.knots).min(axis=1) > 1e-9 * np.ptp(axis.knots)
             axes.append(
                 axis.replace(knots=np.union1d(axis.knots, other.knots[apart]), degree=max(axis.degree, other.degree))

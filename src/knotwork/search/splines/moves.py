@@ -25,7 +25,7 @@ class Moves:
         if column.levels:
             return index, 0, tuple(code - 0.5 for code in range(len(column.levels) + 1))
         degree = min(1 if self._task.degree is None else self._task.degree, len(self._values[index]) - 1)
-        return index, degree, (column.low, *[(column.low + column.high) / 2] * (degree == 0), column.high)
+        return index, degree, (column.low, *[column.middle] * (degree == 0), column.high)
 
     def larger(self, structure: Structure) -> Iterator[Structure]:
         used = {terminal[0] for term in structure for terminal in term}

@@ -27,7 +27,7 @@ from knotwork.graph.compiled import kernel
 from knotwork.knowledge.linear import Quadric
 from knotwork.models.spline import SplineNetwork, Submodel
 from knotwork.search.evolution.species import Merit
-from knotwork.search.splines.memo import Memo
+from knotwork.search.memo import Memo
 from knotwork.search.splines.structure import Product, Structure, network_of, structure_of
 from knotwork.search.task import Task
 from knotwork.training.samples import NOISE_FLOOR, gram

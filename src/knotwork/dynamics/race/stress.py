@@ -1,0 +1,65 @@
+"""Runs on inputs that no candidate has seen, all standardised. They need no measured outputs.
+
+Hard inputs beyond the training range show which models run away. Inputs like the training ones show which models
+agree with the rest, and so have not just been lucky on the training rows.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from knotwork.dynamics.forms.narx import Narx
+from knotwork.dynamics.model import Form
+from knotwork.dynamics.race.course import Course, Entrant
+from knotwork.dynamics.runaway import ALLOWED, PROBE_ROWS, hard_inputs, rest_rows, straying
+from knotwork.dynamics.running.states import typical_of
+from knotwork.values import Array
+
+
+class Stress:
+    def __init__(self, course: Course, linear: Entrant, integrates: bool) -> None:
+        self.course, self.integrates = course, integrates
+        inputs, self._ranges = np.hsplit(course.ranges, [course.u.shape[1]])
+        if integrates:
+            rates = np.concatenate([np.diff(np.nan_to_num(piece.filled), axis=0) for piece in course.pieces])
+            self._ranges = np.outer([-1, 1], np.abs(rates).max(axis=0) + 1e-12)
+        self._middle, self._half = self._ranges.mean(axis=0), np.ptp(self._ranges, axis=0) / 2
+        self.hard = hard_inputs(course.u, inputs, course.longest)
+        u = course.u[:PROBE_ROWS]
+        self.probes = [u[::-1], 1.2 * np.roll(u[::-1], len(u) // 3, axis=0), -0.8 * u, 0.9 * u + 0.3 * u[::-1]]
+        self.allowed = max(ALLOWED, 3 * self.peak(linear.form, self.start(course, linear)))
+
+    @staticmethod
+    def start(course: Course, entrant: Entrant) -> Array:
+        run = course.simulate(entrant.form, entrant.states, keep_states=True)
+        return entrant.states[0] if run is None else typical_of(run[1])[0]
+
+    def peak(self, form: Form, state: Array) -> float:
+        return straying(form, self.hard, state, self._ranges, self.integrates)
+
+    def holds(self, form: Form, state: Array) -> bool:
+        return self.peak(form, state) < self.allowed
+
+    def settles(self, form: Form, state: Array) -> bool:
+        """Whether the outputs come to rest under constant inputs across the training range."""
+        n_inputs, rest = self.course.u.shape[1], rest_rows(self.course.longest)
+        levels = np.quantile(self.course.u, [0.5, 0.05, 0.25, 0.75, 0.95], axis=0)
+        run = form.program.run(np.repeat(levels, rest, axis=0).reshape(5 * rest, n_inputs), state)
+        tails = run.outputs.reshape(5, rest, -1)[:, -rest // 4 :]
+        return run.completed == 5 * rest and bool((np.ptp(tails, axis=1) < 0.02 * self._half).all())
+
+    def walled(self, form: Narx) -> Narx:
+        """The last resort for a form that the user insists on."""
+        return form.replace(walls=self._middle + np.outer([-1, 1], self._half) * self.allowed / 2)
+
+    def disagreements(self, course: Course, entrants: Sequence[Entrant]) -> Array:
+        """[entrant, output]: the RMS distance from the entrants' median on inputs like the training ones."""
+        responses = []
+        for entrant in entrants:
+            state, parts = self.start(course, entrant), []
+            for u in self.probes:
+                run = entrant.form.program.run(u, state)
+                outputs = run.outputs if run.completed == len(u) else np.full_like(run.outputs, 1e6)
+                parts.append(np.clip(outputs[len(u) // 10 :] - self.integrates * outputs[0], -1e6, 1e6))
+            responses.append(np.concatenate(parts))
+        return np.sqrt(((responses - np.median(responses, axis=0)) ** 2).mean(axis=1))

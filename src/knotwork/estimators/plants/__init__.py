@@ -1,0 +1,1 @@
+"""`identify`, and the `Plant` that it returns."""

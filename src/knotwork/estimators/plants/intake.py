@@ -1,0 +1,182 @@
+"""From signals as a historian gives them to records that a model can be fitted to. No step sees the validation rows."""
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from knotwork import limits
+from knotwork.dynamics.historian import gaps
+from knotwork.dynamics.historian.feedback import Loop, loops_in, setpoints
+from knotwork.dynamics.historian.pace import working_stride
+from knotwork.dynamics.historian.spikes import Spikes
+from knotwork.dynamics.historian.tags import MOST_TAGS, choose_tags
+from knotwork.dynamics.model import LONGEST_STRIDE, DynamicModel
+from knotwork.dynamics.race.plan import Plan
+from knotwork.dynamics.records import Experiment, Records
+from knotwork.dynamics.running.resampling import averaged
+from knotwork.effort import report
+from knotwork.errors import DataError, SettingError
+from knotwork.estimators.plants import signals
+from knotwork.estimators.plants.signals import Signals
+from knotwork.words import counted, listed, number
+
+_FIX_THE_STEP = ("equations", "lags", "regressor", "terms")
+_NAME_INPUTS = ("equations", "regressor", "terms", "knowledge")
+_SPANS_LISTED = 8
+
+
+class Intake(NamedTuple):
+    records: Records
+    """The training rows of the kept inputs, at the working step."""
+    rows: Records
+    """The same on the caller's clock."""
+    unseen: Records | None
+    stride: int
+    loops: list[Loop]
+    given: Signals
+    notes: list[str]
+
+    def planned(self, plan: Plan) -> Plan:
+        """Dead times are given in the caller's rows. Under feedback the current input would explain the output."""
+        delays = plan.delays and tuple(delay // self.stride for delay in plan.delays)
+        return replace(plan, delays=delays, least_delay=int(any(loop.at_once for loop in self.loops)))
+
+    def marked(self, model: DynamicModel) -> DynamicModel:
+        """The model with what it takes to meet the caller's data again."""
+        given = self.given
+        offered = given.inputs if len(model.inputs) < len(given.inputs) else ()
+        model = model.replace(named=given.named, flat=given.flat, offered=offered, notes=(*self.notes, *model.notes))
+        if self.stride == 1:
+            return model
+        return model.replace(stride=self.stride, given_dt=given.dt, inputs=self.rows.inputs, outputs=self.rows.outputs)
+
+
+def take_in(
+    u: Any, y: Any, mask: Any, validation: Any, settings: Mapping[str, Any], spikes: Spikes | None = None
+) -> Intake:
+    given = signals.signals_of(u, y, settings["dt"], mask, settings["time"])
+    limits.require_within("the number of candidate inputs", len(given.inputs), MOST_TAGS)
+    stride, notes = _asked_stride(settings, given.dt), list(given.notes)
+    pieces, frozen = _thawed(given.pieces)
+    pieces, unseen = _set_aside(pieces, validation, given, settings["time"])
+    pieces = spikes.blanked(pieces) if spikes else pieces
+    kept = _choose_inputs(pieces, given, settings, notes)
+    if len(kept) < len(given.inputs):
+        pieces, unseen = ([replace(each, u=each.u[:, kept]) for each in part] for part in (pieces, unseen))
+        pieces, more = _thawed(pieces)
+        frozen += more
+    names = [given.inputs[at] for at in kept], given.outputs
+    if frozen:
+        notes.append(f"Left out, as every signal was frozen: {_spans(frozen, given)}.")
+    if stride is None:
+        stride = working_stride(_surveyed(pieces, *names))
+    longest = gaps.BRIDGED_STEPS * stride
+    whole = gaps.closed(pieces, longest * (gaps.is_smooth(pieces) | (stride > 1)) if pieces else 0)
+    rows = Records.of(whole, *names, dt=given.dt)
+    notes += _gap_notes(pieces, whole)
+    records = rows
+    if stride > 1:
+        step = stride * (given.dt or 1.0)
+        records = Records.of([averaged(piece, stride) for piece in whole], *names, dt=step)
+        notes.append(
+            f"Working sample time: {number(step)}, with the signals averaged over {stride} rows. "
+            "Exports, poles, lags and held-out errors are at that step."
+        )
+    later = gaps.closed(unseen, longest)
+    if validation is not None and not isinstance(validation, numbers.Real) and not later:
+        raise DataError("in the validation data, no row has all its inputs and an output")
+    loops = loops_in(rows, stride)
+    return Intake(records, rows, rows.having(later) if later else None, stride, loops, given._replace(pieces=[]), notes)
+
+
+def _asked_stride(settings: Mapping[str, Any], dt: float | None) -> int | None:
+    """None leaves it to the data."""
+    step = settings["resample"]
+    if step is None:
+        return 1 if any(settings[name] is not None for name in _FIX_THE_STEP) else None
+    if step is False:
+        return 1
+    if not isinstance(step, numbers.Real):
+        try:
+            step = float(step) if str(step).replace(".", "", 1).isdecimal() else pd.Timedelta(step).total_seconds()
+        except (TypeError, ValueError):
+            step = math.nan
+    if step is True or not 0 < step < math.inf:
+        raise SettingError(f"resample must be a sample time, such as 30 or '30s', not {settings['resample']!r:.60}")
+    if step < 0.99 * (dt or 1):
+        raise SettingError(f"resample={step:g} is shorter than the sample time of the data, {dt or 1:g}")
+    limits.require_within("the number of rows in a working step", round(step / (dt or 1)), LONGEST_STRIDE)
+    return round(step / (dt or 1))
+
+
+def _thawed(pieces: Sequence[Experiment]) -> tuple[list[Experiment], list[Experiment]]:
+    """The live parts of the pieces, and the frozen parts."""
+    masks = [(piece, gaps.frozen_rows(piece)) for piece in pieces]
+    live = [part for piece, frozen in masks for part in gaps.kept_rows(piece, ~frozen)]
+    return live, [part for piece, frozen in masks for part in gaps.kept_rows(piece, frozen)]
+
+
+def _set_aside(
+    pieces: list[Experiment], validation: Any, given: Signals, time: Any
+) -> tuple[list[Experiment], list[Experiment]]:
+    if validation is None:
+        return pieces, []
+    if isinstance(validation, numbers.Real) and 0 < (share := float(validation)) < 1:
+        cuts = [(each, max(math.floor(len(each) * (1 - share)), 1)) for each in pieces]
+        return [each[:cut] for each, cut in cuts], [each[cut:] for each, cut in cuts if cut < len(each)]
+    if not (isinstance(validation, tuple | list) and len(validation) == 2):
+        raise SettingError(f"validation must be a pair (u, y) or a share between 0 and 1, not {validation!r:.60}")
+    try:
+        return pieces, _thawed(signals.more_pieces(given, validation[0], validation[1], time))[0]
+    except DataError as error:
+        raise DataError(f"in the validation data, {error}") from error
+
+
+def _surveyed(pieces: Sequence[Experiment], inputs: Sequence[str], outputs: Sequence[str]) -> Records:
+    """Records for a first look, in which no one tag's gap costs the others their rows."""
+    longest = max(gaps.BRIDGED_STEPS, sum(map(len, pieces)) // 2_000)
+    parts = [part for piece in pieces for part in gaps.kept_rows(piece, ~gaps.blank_rows(piece, longest))]
+    filled = [replace(part, u=gaps.bridged(part.u, len(part))) for part in parts]
+    if any(np.isnan(part.u[0]).any() for part in filled):
+        levels = pd.DataFrame([part.u[0] for part in filled]).median().fillna(0.0).to_numpy()
+        filled = [replace(part, u=np.where(np.isnan(part.u), levels, part.u)) for part in filled]
+    return Records.of(filled, inputs, outputs)
+
+
+def _choose_inputs(
+    pieces: list[Experiment], given: Signals, settings: Mapping[str, Any], notes: list[str]
+) -> list[int]:
+    if not isinstance(settings["keep_inputs"], bool):
+        raise SettingError(f"keep_inputs must be True or False, not {settings['keep_inputs']!r:.60}")
+    kept = list(range(len(given.inputs)))
+    named = isinstance(settings["lags"], Mapping) or hasattr(settings["delay"], "__len__")
+    if len(kept) < 2 or named or settings["keep_inputs"] or any(settings[name] for name in _NAME_INPUTS):
+        return kept
+    report("choosing the inputs")
+    records = _surveyed(pieces, given.inputs, given.outputs)
+    if aims := setpoints(records):
+        notes.append(f"Left out, as the setpoint of a controller: {listed(given.inputs[at] for at in aims)}.")
+    choice = choose_tags(records, aims)
+    notes += choice.notes
+    return choice.kept
+
+
+def _spans(pieces: Sequence[Experiment], given: Signals) -> str:
+    spans = []
+    for piece in sorted(pieces, key=lambda each: (each.source, each.first_row))[:_SPANS_LISTED]:
+        places, ends = given.positions[piece.source], np.array([piece.first_row, piece.first_row + len(piece) - 1])
+        first, last = ends if places is None else sorted(np.nanargmin(np.abs(places - end)) for end in ends)
+        spans.append(f"rows {first:,} to {last:,}" + f" of experiment {piece.source + 1}" * (len(given.positions) > 1))
+    return ", ".join(spans) + f" and {len(pieces) - _SPANS_LISTED} more stretches" * (len(pieces) > _SPANS_LISTED)
+
+
+def _gap_notes(pieces: Sequence[Experiment], whole: Sequence[Experiment]) -> list[str]:
+    missing = sum(int(np.isnan(piece.u).any(axis=1).sum()) for piece in pieces)
+    lost = sum(map(len, pieces)) - sum(map(len, whole))
+    notes = [f"Short gaps in the inputs were bridged, on {counted(missing - lost, 'row')}."] * (missing > lost)
+    return notes + [f"Other gaps split the record into {counted(len(whole), 'piece')}."] * (lost > 0 and len(whole) > 1)

@@ -1,0 +1,239 @@
+"""A fitted dynamic model as users meet it."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from knotwork.dynamics.experiments.next_experiment import next_experiment
+from knotwork.dynamics.grey_box.fit import Estimates
+from knotwork.dynamics.historian.gaps import runs_of
+from knotwork.dynamics.model import DynamicModel
+from knotwork.dynamics.records import Experiment
+from knotwork.dynamics.running import operating
+from knotwork.dynamics.running.coverage import Coverage, coverage_labels
+from knotwork.dynamics.running.resampling import block_means, predict_rows, simulate_rows, step_rows, within_steps
+from knotwork.dynamics.running.states import resting_state
+from knotwork.errors import DataError, SettingError
+from knotwork.estimators.plants import signals
+from knotwork.estimators.plants.clocks import Sheet, has_times
+from knotwork.estimators.plants.planning import whole_number
+from knotwork.estimators.plants.views import PlantViews
+from knotwork.explain.plants.rules import plant_rules
+from knotwork.explain.plants.summary import plant_summary
+from knotwork.explain.rules import Rules
+from knotwork.models.uncertainty import COVERAGE
+from knotwork.storage import model_file
+from knotwork.values import Array, Frozen
+
+
+class Stepper:
+    """Runs a plant sample by sample. Without a state it starts at rest under its first input."""
+
+    def __init__(self, model: DynamicModel, state: Any = None) -> None:
+        self._model = model
+        self.reset(state)
+
+    def reset(self, state: Any = None) -> None:
+        self.state: Array | None = None if state is None else np.array(state, dtype=float)
+        self.samples, self._total = 0, np.zeros(len(self._model.inputs))
+        if self.state is not None and not (
+            self.state.shape == (self._model.n_states,) and np.isfinite(self.state).all()
+        ):
+            raise SettingError(f"state must be {self._model.n_states} finite numbers")
+
+    def step(self, u: Any = ()) -> Any:
+        """This sample's output for this sample's input. The state then moves on."""
+        if u is None and self._model.inputs:
+            raise DataError("each step needs its input u")
+        point = signals.point_for(self._model, u)
+        state = resting_state(self._model, point) if self.state is None else self.state
+        model, (step, within) = self._model, divmod(self.samples, self._model.stride)
+        total = point + self._total if within else point
+        mean = total[None] / (within + 1)
+        run = model.run(mean, state, step)
+        outputs = within_steps(model, state[None], mean, np.array([within / model.stride])) if within else run.outputs
+        self.state, self._total = run.state if within + 1 == model.stride else state, total.copy()
+        self.samples += 1
+        return float(outputs[0, 0]) if model.flat else outputs[0]
+
+    __call__ = step
+
+
+def _by_stretches(sheet: Sheet, run: Callable[[Experiment], Array]) -> Array:
+    """Outputs on the caller's rows. The run starts afresh after each gap in time."""
+    whole, outputs = Experiment.of(sheet.u, sheet.y), np.full(sheet.y.shape, np.nan)
+    for start, stop in runs_of(np.isfinite(sheet.u).all(axis=1)).tolist():
+        outputs[start:stop] = run(whole[start:stop])
+    return sheet.to_rows(outputs)
+
+
+class Plant(PlantViews):
+    """What `identify` returns. `simulate` runs free, from the inputs alone; `predict` also reads measured outputs."""
+
+    def __init__(self, model: DynamicModel, settings: Mapping[str, Any] | None = None) -> None:
+        self.model_, self.settings = model, dict(settings or {})
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.model_.inputs)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.model_.outputs)
+
+    @property
+    def dt(self) -> float | None:
+        """The sample time of the rows that it takes and returns."""
+        return self.model_.row_dt
+
+    @property
+    def working_dt(self) -> float | None:
+        """The step of the model itself and of its exports. It is longer than `dt` if the record was resampled."""
+        return self.model_.dt
+
+    @property
+    def n_states(self) -> int:
+        """The length of the state, delay lines included."""
+        return self.model_.n_states
+
+    @property
+    def warmup(self) -> int:
+        """A number of measured rows that is enough for `y_init`."""
+        return self.model_.warmup
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """A grey box's parameters. Other forms have none."""
+        return {each.name: each.value for each in self._estimates}
+
+    @property
+    def standard_errors(self) -> dict[str, float | None]:
+        return {each.name: each.standard_error for each in self._estimates}
+
+    @property
+    def functions(self) -> dict[str, Any]:
+        """A grey box's learned functions, each of which can be called."""
+        return {each.name: each for each in getattr(self.model_.form, "functions", ())}
+
+    @property
+    def _estimates(self) -> Any:
+        return getattr(self.model_.extra(Estimates), "parameters", ())
+
+    def simulate(self, u: Any, y_init: Any = None) -> Any:
+        """A free run as long as `u`. The first rows repeat `y_init`, which sets the state; without it, from rest.
+
+        A time series takes the number of samples for `u`. Lists of experiments give a list.
+        """
+        runs = [self._simulate(*each) for each in signals.recordings(u=u, y_init=y_init)]
+        return runs if signals.is_several(u) else runs[0]
+
+    def _simulate(self, u: Any, y_init: Any) -> Any:
+        sheet, count = signals.run_for(self.model_, u, y_init, self._time_in(u))
+
+        def run(piece: Experiment) -> Array:
+            return simulate_rows(self.model_, piece.u, piece.y[: max(count - piece.first_row, 0)])
+
+        return signals.like_given(self.model_, _by_stretches(sheet, run), u)
+
+    def coverage(self, u: Any, y_init: Any = None) -> Any:
+        """For each row of that simulation: "supported" by the training records, in a "gap" or "outside" their ranges.
+
+        With all measured rows as `y_init`, it judges the record itself.
+        """
+        if (known := self.model_.extra(Coverage)) is None:
+            raise SettingError("this model does not know where its training data lay")
+        runs = [self._coverage(known, *each) for each in signals.recordings(u=u, y_init=y_init)]
+        return runs if signals.is_several(u) else runs[0]
+
+    def _coverage(self, known: Coverage, u: Any, y_init: Any) -> Any:
+        sheet, count = signals.run_for(self.model_, u, y_init, self._time_in(u))
+
+        def run(piece: Experiment) -> Array:
+            y = simulate_rows(self.model_, piece.u, piece.y[: max(count - piece.first_row, 0)])
+            return known.codes(piece.u, y)[:, None]
+
+        labels = coverage_labels(_by_stretches(sheet, run)[:, 0])
+        return pd.Series(labels, u.index, name="coverage") if isinstance(u, pd.DataFrame | pd.Series) else labels
+
+    def supported(self, u: Any, y_init: Any = None) -> Any:
+        """Whether each row of that simulation lies among the training rows."""
+        labels = self.coverage(u, y_init)
+        return [each == COVERAGE[0] for each in labels] if isinstance(labels, list) else labels == COVERAGE[0]
+
+    def predict(self, u: Any, y: Any, horizon: int = 1) -> Any:
+        """Each output from the inputs and from the outputs measured `horizon` or more samples before it.
+
+        The first few rows, as many as the model needs to set its state, repeat `y`.
+        """
+        horizon = whole_number("horizon", horizon, 1)
+        runs = [self._predict(one_u, one_y, horizon) for one_u, one_y in signals.recordings(u=u, y=y)]
+        return runs if signals.is_several(y) else runs[0]
+
+    def _predict(self, u: Any, y: Any, horizon: int) -> Any:
+        if y is None:
+            raise DataError("predict needs the measured outputs y; for a free run from u alone, call simulate")
+        sheet = self._sheet(u, y)
+        outputs = _by_stretches(sheet, lambda piece: predict_rows(self.model_, piece, horizon))
+        return signals.like_given(self.model_, outputs, *((u, y) if has_times(u) else (y, u)))
+
+    def stepper(self, u: Any = None, y_init: Any = None, *, state: Any = None) -> Stepper:
+        """Start after the measured rows `u` and `y_init`, at rest under a constant `u`, or from a given state."""
+        if state is None and (u is not None or y_init is not None):
+            state = self.start_state(u, y_init)
+        return Stepper(self.model_, state)
+
+    def steady_state(self, u: Any = None, *, near: Any = None) -> operating.OperatingPoint:
+        """Where the plant rests under a constant input, by default mid-range. `near` picks among several by output."""
+        return operating.steady_state(self.model_, signals.point_for(self.model_, u), near)
+
+    def steady_states(self, u: Any = None) -> list[operating.OperatingPoint]:
+        return operating.steady_states(self.model_, signals.point_for(self.model_, u))
+
+    def linearize(self, u: Any = None, *, near: Any = None, state: Any = None) -> operating.OperatingPoint:
+        """The sampled matrices A, B, C and D at the steady state under `u`, or at a given state."""
+        return operating.linearize(self.model_, signals.point_for(self.model_, u), near, state)
+
+    def step_response(self, u: Any = None, *, size: Any = None, near: Any = None) -> operating.StepResponse:
+        """The gain, time constant and dead time of a step from the operating point."""
+        return step_rows(
+            self.model_, operating.step_response(self.model_, signals.point_for(self.model_, u), size, near)
+        )
+
+    def next_experiment(self, samples: int, u: Any = None, **limits: Any) -> Array:
+        """An input aimed at what the past inputs `u` missed. `limits` are `excite`'s, by default the data's ranges."""
+        past = [] if u is None else [signals.inputs_for(self.model_, *each) for each in signals.recordings(u=u)]
+        if (stride := self.model_.stride) == 1:
+            signal = next_experiment(self.model_, samples, past, **limits)
+        else:
+            steps, past = (
+                -(-whole_number("samples", samples, 1) // stride),
+                [block_means(each, stride) for each in past],
+            )
+            signal = next_experiment(self.model_, steps, past, **limits).repeat(stride, axis=0)[:samples]
+        return signal[:, 0] if len(self.inputs) == 1 else signal
+
+    def summary(self) -> str:
+        """The form, its errors, its poles and gains, its curves or terms, and why it was chosen."""
+        return plant_summary(self.model_)
+
+    def rules(self) -> Rules:
+        """The fuzzy rules of a NARX model's map, or of a hidden-state model's curves."""
+        return plant_rules(self.model_)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON. `knotwork.load` reads it back."""
+        model_file.save(path, "Plant", self.settings, self.model_)
+
+    @classmethod
+    def restore(cls, settings: dict[str, Any], model: Frozen) -> Self:
+        """The plant that a model file describes."""
+        if not isinstance(model, DynamicModel):
+            raise TypeError(f"a Plant cannot hold a {type(model).__name__}")
+        model.program  # noqa: B018  (lowering checks every size)
+        return cls(model, settings)
+
+    def __repr__(self) -> str:
+        return f"<Plant: {', '.join(self.outputs)} by a {self.model_.form.describe()}>"

@@ -1,0 +1,1 @@
+"""The scikit-learn regressors: `base` joins what they share, and each family adds its settings."""

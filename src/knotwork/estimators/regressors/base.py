@@ -1,0 +1,171 @@
+"""What all regressors share. A family adds its own settings and a `designer`."""
+
+import os
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+
+from knotwork import effort
+from knotwork.errors import SettingError, require_choice, require_count
+from knotwork.estimators.regressors.chunks import Source
+from knotwork.estimators.regressors.front import Fronts
+from knotwork.estimators.regressors.training_data import TrainingData, chunked_data, training_data
+from knotwork.estimators.regressors.trust import Trust
+from knotwork.estimators.regressors.views import Views
+from knotwork.explain.assess import assess, score
+from knotwork.explain.rules import Rules, rules_of
+from knotwork.explain.summary import summary_of
+from knotwork.knowledge.resolve import resolve
+from knotwork.models.columns import Column
+from knotwork.models.static import Output, StaticModel
+from knotwork.search.task import CRITERIA, Designer, Task
+from knotwork.storage import model_file
+from knotwork.tables.parquet import ParquetChunks
+from knotwork.training.integral import Integral
+from knotwork.training.levenberg_marquardt import Training
+from knotwork.training.samples import Samples
+from knotwork.values import Frozen
+
+
+class Regressor(Trust, Fronts, Views, RegressorMixin, BaseEstimator):
+    """A subclass's `__init__` takes those of the shared words that apply to it, under their shared names."""
+
+    losses: ClassVar[tuple[str, ...]] = ("squared", "robust", "integral")
+
+    def designer(self) -> Designer:
+        """The family's search with this estimator's own settings. The shared ones reach it in the task."""
+        raise NotImplementedError
+
+    def task(self, samples: Samples, columns: tuple[Column, ...]) -> Task:
+        """The shared settings, checked. Knowledge is added by the caller, who knows the outputs."""
+        given = {name: value for name, value in self.get_params(deep=False).items() if value is not None}
+        for name, value in given.items():
+            if any(isinstance(item, model_file.Unsaved) for item in (value if isinstance(value, list) else [value])):
+                raise SettingError(f"the setting {name} could not be kept in the model file; set it again to refit")
+        shared = ("loss", "criterion", "max_rules", "degree", "extrapolation", "training", "n_jobs")
+        task = Task(samples, columns, **{name: given[name] for name in shared if name in given})
+        if not (isinstance(task.loss, Integral) and "integral" in self.losses):
+            require_choice("loss", task.loss, self.losses)
+        require_choice("criterion", task.criterion, CRITERIA)
+        require_choice("extrapolation", task.extrapolation, ("linear", "hold"))
+        for name, least in (("max_rules", 1), ("degree", 0)):
+            if name in given:
+                require_count(name, given[name], least)
+        if not isinstance(task.training, Training):
+            raise SettingError(f"training must be a knotwork.Training, not {task.training!r}")
+        effort.require_jobs(task.n_jobs)
+        return replace(task, penalty=getattr(self, "penalty", "auto"), seed=seed_of(given.get("random_state")))
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, validation: Any = None, scheduler: str | None = None
+    ) -> Self:
+        """Fit one network to each target.
+
+        Sample weights are relative. `validation` is a pair (X, y), or a share of the rows to set aside. Those rows are
+        kept out of every choice and give the reported error. X may be `ParquetChunks`, with y the target's name; the
+        chunks are then read here, or by the workers of the Dask `scheduler`.
+        """
+        seed = seed_of(getattr(self, "random_state", 0))
+        outputs: list[Output] = []
+        fits, tasks = [], []
+        with effort.limited(getattr(self, "max_time", None)) as spent:
+            if isinstance(X, ParquetChunks):
+                # The families that are linear in their weights are those that take a penalty on them.
+                if not hasattr(self, "penalty") or getattr(self, "loss", "squared") != "squared":
+                    raise SettingError(
+                        "a fit by chunks needs a spline, RBF or Takagi-Sugeno model and the squared loss"
+                    )
+                source = Source(X, getattr(self, "n_jobs", None), scheduler)
+                data = chunked_data(source, y, sample_weight, validation, seed)
+            elif scheduler is not None:
+                raise SettingError("fit takes a scheduler only with ParquetChunks; a search takes one in its settings")
+            else:
+                data = training_data(X, y, sample_weight, validation, seed)
+            for index, column in enumerate(data.outputs):
+                task = self._task_for(data, outputs)
+                fit = self._fit_target(self.designer(), task)
+                fit = replace(fit, notes=(*fit.notes, *data.notes, *spent.notes))
+                output = self._with_uncertainty(assess(fit, task, column), fit, task)
+                if data.unseen is not None:
+                    rows = Samples.of(data.unseen[0], data.unseen[1][:, index])
+                    checked = score(output, rows, "validation rows", data.influence)
+                    output = output.replace(scores=(checked, *output.scores))
+                outputs.append(output)
+                fits.append(fit)
+                tasks.append(task)
+        spent.warn_if_interrupted()
+        self._adopt(StaticModel(data.columns, tuple(outputs), data.named, data.flat))
+        self.history_ = [fit.history for fit in fits]
+        self._keep_fronts(fits, tasks)
+        return self
+
+    def _task_for(self, data: TrainingData, done: list[Output]) -> Task:
+        """The next target's task. `max_rules` covers the whole model, so it gets an even share of what is left."""
+        names, index = [column.name for column in data.outputs], len(done)
+        knowledge = resolve(getattr(self, "knowledge", None), data.columns, names, index)
+        task = replace(self.task(data.samples(index), data.columns), knowledge=knowledge)
+        if task.max_rules is None:
+            return task
+        share = (task.max_rules - sum(output.network.n_rules for output in done)) // (len(names) - index)
+        if share < 1:
+            raise SettingError(f"max_rules={task.max_rules} is too few for {len(names)} targets")
+        return replace(task, max_rules=share)
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Predictions, labelled if X is; with `return_std`, also the standard deviation of a new measurement."""
+        matrix = self._matrix(X)
+        predicted = self._like(self._model.program(matrix), X)
+        return (predicted, self._like(self._deviations(matrix), X)) if return_std else predicted
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R2, averaged over the targets. A frame's targets go by name."""
+        return super().score(X, self._measured((X, y))[1], sample_weight)
+
+    def summary(self) -> str:
+        """The model's size, its errors and its terms by importance."""
+        return summary_of(self._model)
+
+    def rules(self) -> Rules:
+        """All the equivalent fuzzy rules. Printing shows those that matter most."""
+        return rules_of(self._model)
+
+    @property
+    def n_rules_(self) -> int:
+        return sum(output.network.n_rules for output in self._model.outputs)
+
+    @property
+    def terms_(self) -> list[tuple[str, ...]]:
+        """The sets of inputs that act together in a term."""
+        found = (inputs for output in self._model.outputs for inputs in output.network.parts() if inputs)
+        return [tuple(self._model.inputs[index].name for index in inputs) for inputs in dict.fromkeys(found)]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model and its settings as JSON. `knotwork.load` reads it back."""
+        kind = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("knotwork."))
+        settings = {name: getattr(self, name) for name in kind._get_param_names()}  # type: ignore[attr-defined]
+        model_file.save(path, kind.__name__, settings, self._model)
+
+    @classmethod
+    def restore(cls, settings: dict[str, Any], model: Frozen) -> Self:
+        """The estimator that a model file describes."""
+        if not isinstance(model, StaticModel):
+            raise TypeError(f"a {cls.__name__} cannot hold a {type(model).__name__}")
+        model.program  # noqa: B018  (lowering checks every size)
+        estimator = cls(**settings)
+        estimator._adopt(model)
+        return estimator
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+def seed_of(random_state: Any) -> int:
+    """A seed from a whole number, one of NumPy's generators, or `None` for a fresh one."""
+    if random_state is None or isinstance(random_state, np.random.Generator | np.random.RandomState):
+        return int.from_bytes((random_state or np.random.default_rng()).bytes(4))
+    require_count("random_state", random_state, 0)
+    return int(random_state)

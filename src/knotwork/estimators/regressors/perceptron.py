@@ -1,0 +1,43 @@
+"""The multilayer perceptron as a scikit-learn regressor."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from knotwork.estimators.regressors.base import Regressor
+from knotwork.search.families.perceptron import design_perceptron
+from knotwork.search.task import Designer
+from knotwork.training.levenberg_marquardt import Training
+
+
+class MLPRegressor(Regressor):
+    """Layers of tanh units under a linear output, trained by Levenberg-Marquardt.
+
+    `n_units` is the size of the hidden layer, or a sequence of sizes. Left out, one layer grows while that pays.
+    """
+
+    def __init__(
+        self,
+        *,
+        n_units: Any = None,
+        criterion: str = "evidence",
+        loss: Any = "squared",
+        penalty: Any = "auto",
+        knowledge: Sequence[Any] | None = None,
+        training: Training | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+    ) -> None:
+        self.n_units = n_units
+        self.criterion = criterion
+        self.loss = loss
+        self.penalty = penalty
+        self.knowledge = knowledge
+        self.training = training
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.max_time = max_time
+
+    def designer(self) -> Designer:
+        return functools.partial(design_perceptron, n_units=self.n_units)

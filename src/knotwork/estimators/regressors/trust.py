@@ -1,0 +1,133 @@
+"""What every regressor offers to say how far a prediction can be trusted, and to adapt online."""
+
+import functools
+import numbers
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.metaestimators import available_if
+
+from knotwork import effort
+from knotwork.errors import SettingError
+from knotwork.estimators.regressors.fitted import Fitted
+from knotwork.estimators.regressors.training_data import row_weights, targets_like
+from knotwork.knowledge.penalties import penalties_of
+from knotwork.knowledge.resolve import resolve
+from knotwork.models.network import Separable
+from knotwork.models.static import Output, StaticModel
+from knotwork.models.uncertainty import COVERAGE, Uncertainty
+from knotwork.search.calibration import uncertainty_of
+from knotwork.search.integral import design_with_loss
+from knotwork.search.robust import LIMIT, design_robustly
+from knotwork.search.task import Designer, Fit, Task
+from knotwork.training.online import Memory
+from knotwork.training.samples import Samples
+from knotwork.values import Array
+
+ADAPTED = "Adapted online since the fit. The errors, importances and intervals are those of the fit."
+
+
+class _Adaptation(NamedTuple):
+    model: StaticModel
+    """The model that the memories led to. After a new fit they no longer apply."""
+    memories: tuple[Memory, ...]
+
+
+class Trust(Fitted):
+    _adaptation: _Adaptation | None = None
+
+    def _fit_target(self, design: Designer, task: Task) -> Fit:
+        penalties_of(task.penalty)  # A wrong setting is refused before the search.
+        fit = design_robustly(design, task) if task.loss == "robust" else design_with_loss(design, task)
+        # The scores and the intervals both ask for the leverage of the same rows.
+        return replace(fit, leverage=fit.leverage and functools.lru_cache(1)(fit.leverage))
+
+    def _with_uncertainty(self, output: Output, fit: Fit, task: Task) -> Output:
+        return output.replace(uncertainty=uncertainty_of(output, fit, task))
+
+    def _uncertainties(self) -> list[tuple[Output, Uncertainty]]:
+        known = [(output, output.uncertainty) for output in self._model.outputs if output.uncertainty is not None]
+        if len(known) < len(self._model.outputs):
+            raise SettingError("this model was not fitted to data, so it knows neither its errors nor its coverage")
+        for output, uncertainty in known:
+            uncertainty.check(output.network)
+        return known
+
+    def _deviations(self, matrix: Array) -> Array:
+        return np.column_stack([each.deviations(output.network, matrix) for output, each in self._uncertainties()])
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
+        """Lower and upper limits that hold a new measurement with this probability. They widen away from the data."""
+        if not (isinstance(level, numbers.Real) and 0 < level < 1):
+            raise SettingError(f"an interval's level must lie between 0 and 1, not {level!r}")
+        matrix, known = self._matrix(X), self._uncertainties()
+        centres = self._model.program(matrix)
+        halves = self._deviations(matrix) * [each.width(float(level)) for _, each in known]
+        lower, upper = centres - halves, centres + halves
+        for index, (output, _) in enumerate(known):
+            for side in (lower, upper):
+                side[:, index] = np.clip(side[:, index], output.lower, output.upper)
+        return self._like(lower, X), self._like(upper, X)
+
+    def coverage(self, X: Any) -> Any:
+        """For each row: "supported" by training rows, in a "gap" between them, or "outside" an input's range."""
+        matrix = self._matrix(X)
+        codes = [each.region.survey(matrix)[0] for _, each in self._uncertainties() if each.region]
+        labels = np.take(COVERAGE, np.max([np.zeros(len(matrix), int), *codes], axis=0))
+        return pd.Series(labels, X.index, name="coverage") if isinstance(X, pd.DataFrame | pd.Series) else labels
+
+    def supported(self, X: Any) -> Any:
+        """Whether each row lies among the training rows."""
+        return self.coverage(X) == COVERAGE[0]
+
+    # The families that are linear in their weights are those that take a penalty on them.
+    @available_if(lambda self: hasattr(self, "penalty"))
+    def partial_fit(
+        self: Any, X: Any, y: Any, sample_weight: Any = None, *, forgetting: float = 0.999, leak: float = 0.1
+    ) -> Any:
+        """Adapt the weights to new rows, oldest first. The structure and the knowledge stay. A first call is a `fit`.
+
+        Each row multiplies the weight of all before it by `forgetting`. `leak` is the number of rows' worth by which
+        each weight is drawn back to its fitted value.
+        """
+        if not (isinstance(forgetting, numbers.Real) and 0 < forgetting <= 1):
+            raise SettingError(f"forgetting must lie above 0 and at most at 1, not {forgetting!r}")
+        if not (isinstance(leak, numbers.Real) and 0 < leak < np.inf):
+            raise SettingError(f"leak must be a positive number, not {leak!r}")
+        if "model_" not in self.__dict__:
+            return self.fit(X, y, sample_weight)
+        model, matrix = self._model, self._matrix(X)
+        targets = targets_like(y, tuple(output.column for output in model.outputs), len(matrix))
+        given = row_weights(sample_weight, len(matrix))
+        known = self._adaptation and self._adaptation.model is model
+        before = self._adaptation.memories if known else [_memory(model, *pair) for pair in self._uncertainties()]
+        names, outputs, memories = [output.column.name for output in model.outputs], [], []
+        with effort.one_blas_thread():
+            for index, (output, memory) in enumerate(zip(model.outputs, before, strict=True)):
+                weights = given
+                if self.loss == "robust":
+                    # A lasting change looks like a spike at first, so a large error's pull is capped, not removed.
+                    errors = np.abs(targets[:, index] - output.network.predict(matrix))
+                    cap = max(LIMIT * output.uncertainty.noise, 1e-3 * (output.column.high - output.column.low), 1e-300)
+                    weights = weights * cap / np.maximum(errors, cap)
+                samples = Samples(matrix, targets[:, index], weights)
+                memories.append(memory.after(samples, forgetting, leak))
+                knowledge = resolve(self.knowledge, model.inputs, names, index)
+                network = memories[-1].network(samples, leak, knowledge.constrain)
+                outputs.append(output.replace(network=network, notes=tuple(dict.fromkeys((*output.notes, ADAPTED)))))
+        self.model_ = model.replace(outputs=tuple(outputs))
+        self._adaptation = _Adaptation(self.model_, tuple(memories))
+        return self
+
+
+def _memory(model: StaticModel, output: Output, uncertainty: Uncertainty) -> Memory:
+    if not isinstance(output.network, Separable):
+        raise SettingError(f"a {output.network.describe()} cannot adapt online")
+    typical = np.array([[column.low for column in model.inputs]])
+    if region := uncertainty.region:
+        typical = typical.repeat(len(region.landmarks), axis=0)
+        typical[:, list(region.inputs)] = region.lows + region.spans * region.landmarks
+    categories = [bool(column.levels) for column in model.inputs]
+    return Memory.of(output.network, np.where(categories, typical.round(), typical))

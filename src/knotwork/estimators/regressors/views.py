@@ -1,0 +1,163 @@
+"""What every regressor offers to be looked at and shipped. Plots draw on `ax`, or on a new figure, and return it."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import NotFittedError
+
+from knotwork.errors import DataError, SettingError
+from knotwork.estimators.exports import Exports, Name, PathLike, axes_or_new, chosen
+from knotwork.estimators.frames import require_same_order
+from knotwork.estimators.regressors.fitted import Fitted
+from knotwork.estimators.regressors.training_data import targets_like
+from knotwork.explain.contributions import Explanation, explanation_of
+from knotwork.explain.subject import Subject
+from knotwork.files import write_atomically
+from knotwork.models.columns import Column
+from knotwork.training.samples import Samples
+from knotwork.values import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from knotwork.export.blueprint import Blueprint
+
+
+class Views(Exports, Fitted):
+    if TYPE_CHECKING:
+        summary: Callable[..., str]
+
+    @property
+    def _output_columns(self) -> tuple[Column, ...]:
+        return tuple(output.column for output in self._model.outputs)
+
+    def _blueprint(self) -> "Blueprint":
+        from knotwork.export.blueprint import Blueprint
+
+        return Blueprint(self._model.graph, self._model.inputs, self._output_columns)
+
+    def _measured(self, pair: Any) -> tuple[Array, Array]:
+        if not (isinstance(pair, tuple | list) and len(pair) == 2 and all(each is not None for each in pair)):
+            raise DataError("measured rows need both X and y")
+        require_same_order(pair[0], pair[1], "y")
+        if not len(matrix := self._matrix(pair[0])):
+            raise DataError("X has no rows")
+        return matrix, targets_like(pair[1], self._output_columns, len(matrix))
+
+    def _subject(self, output: Name, X: Any = None, y: Any = None) -> Subject:
+        index = chosen(output, self._output_columns)
+        matrix, targets = (None if X is None else self._matrix(X), None) if y is None else self._measured((X, y))
+        if matrix is not None and not len(matrix):
+            raise DataError("X has no rows to draw")
+        target = None if targets is None else targets[:, index]
+        return Subject(self._model.outputs[index], self._model.inputs, matrix, target)
+
+    def export(
+        self, path: PathLike, *, name: str | None = None, precision: str = "double", binary: bool = True
+    ) -> list[Path]:
+        """Write .c (with its .h), .fmu, .onnx, .csv, .fll or .fis, and return the paths written.
+
+        `name` prefixes the generated functions, and is the file's stem by default. `precision` is "double" or "float".
+        With `binary=False` an FMU holds only sources, and needs no compiler.
+        """
+        from knotwork.export.formats import export
+
+        return export(self._blueprint(), self._model, path, name, precision, binary)
+
+    def explain(self, x: Any, *, output: Name = None) -> Explanation:
+        """The terms and the rules behind the prediction for one row: a dict, a series, a list or a table of one row."""
+        if isinstance(x, dict | pd.Series):
+            x = dict(x)
+        elif np.ndim(x) < 2:
+            x = pd.DataFrame([list(x) if np.ndim(x) else [x]])
+        matrix = self._matrix(x)
+        if len(matrix) != 1:
+            raise DataError(f"explain takes one row, not {len(matrix)}")
+        return explanation_of(self._model.outputs[chosen(output, self._output_columns)], self._model.inputs, matrix[0])
+
+    def report(self, path: PathLike, X: Any = None, y: Any = None, *, training: Any = None) -> Path:
+        """Write one self-contained HTML page, with the model judged on X and y, which it should not have seen.
+
+        With `training=(X, y)`, the linear model that it is compared with is fitted to those rows, and they are drawn.
+        """
+        from knotwork.explain.report.static import static_page
+
+        rows = None if X is None and y is None else self._measured((X, y))
+        page = static_page(self._model, self.summary(), rows, None if training is None else self._measured(training))
+        write_atomically(path, page.html())
+        return Path(path)
+
+    def plot_term(
+        self, term: Any = None, X: Any = None, y: Any = None, *, output: Name = None, ax: "Axes | None" = None
+    ) -> "Axes":
+        """A term as a curve or a surface, with its uncertainty and any rows given; by default the most important.
+
+        `term` is an input or a tuple of inputs. If they form no term, the plot is a cut through the whole model.
+        """
+        from knotwork.explain.plots.terms import plot_term
+
+        subject = self._subject(output, X, y)
+        inputs = subject.inputs_of(term)
+        return plot_term(axes_or_new(ax), subject, inputs)
+
+    def plot_terms(self, X: Any = None, y: Any = None, *, output: Name = None, axes: Any = None) -> Array:
+        """The most important terms: one on each of `axes`, or up to nine on a new figure."""
+        from knotwork.explain.plots.terms import plot_terms
+
+        return plot_terms(axes, [self._subject(output, X, y)])
+
+    def plot_memberships(self, variable: Name = None, *, output: Name = None, ax: "Axes | None" = None) -> "Axes":
+        """The fuzzy sets on an input, or on the target of a Mamdani model."""
+        from knotwork.explain.plots.terms import plot_memberships
+
+        return plot_memberships(axes_or_new(ax), self._subject(output), variable)
+
+    def plot_grid(self, term: Any = None, X: Any = None, *, output: Name = None, ax: "Axes | None" = None) -> "Axes":
+        """A spline term's cells and merges, shaded by how many rows of X they hold."""
+        from knotwork.explain.plots.terms import plot_grid
+
+        return plot_grid(axes_or_new(ax), self._subject(output, X), term)
+
+    def plot_fit(self, X: Any, y: Any, *, output: Name = None, ax: "Axes | None" = None) -> "Axes":
+        """Measured against predicted values."""
+        from knotwork.explain.plots.basics import plot_fit
+
+        index, (matrix, targets) = chosen(output, self._output_columns), self._measured((X, y))
+        predicted = self._model.program(matrix)[:, index]
+        return plot_fit(axes_or_new(ax), targets[:, index], predicted, self._output_columns[index].name)
+
+    def plot_front(self, X: Any = None, y: Any = None, *, output: Name = None, ax: "Axes | None" = None) -> "Axes":
+        """The best network that the search found at each size, by its error on these rows or on the training rows."""
+        from knotwork.explain.plots.basics import plot_front
+
+        index = chosen(output, self._output_columns)
+        front, network = self._search_record("fronts_", index), self._model.outputs[index].network
+        if X is None and y is None:
+            rows = self._search_record("_front_tasks", index).samples
+        else:
+            matrix, targets = self._measured((X, y))
+            rows = Samples.of(matrix, targets[:, index])
+        return plot_front(axes_or_new(ax), front, network, rows)
+
+    def plot_progress(self, *, output: Name = None, ax: "Axes | None" = None) -> "Axes":
+        """The best score after each round of the search."""
+        from knotwork.explain.plots.basics import plot_progress
+
+        history = self._search_record("history_", chosen(output, self._output_columns))
+        return plot_progress(axes_or_new(ax), history)
+
+    def _search_record(self, name: str, index: int) -> Any:
+        records = getattr(self, name, ())
+        if not (records and records[index]):
+            raise SettingError("this model has no such record of a search: its fit kept none, or it came from a file")
+        return records[index]
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """In a notebook, a fitted model shows its summary, and one not yet fitted its settings."""
+        try:
+            return {"text/plain": repr(self), "text/html": self._as_html(self.summary())}
+        except NotFittedError:
+            return super()._repr_mimebundle_(**options)  # type: ignore[misc]

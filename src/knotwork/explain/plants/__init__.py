@@ -1,0 +1,1 @@
+"""Dynamic models in words: summaries, rules and residual tests."""

@@ -1,0 +1,1 @@
+"""Plots. Only this folder and the report import matplotlib."""

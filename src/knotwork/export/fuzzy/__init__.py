@@ -1,0 +1,1 @@
+"""The formats of fuzzy tools, written from the rule blocks."""

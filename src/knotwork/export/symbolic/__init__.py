@@ -1,0 +1,1 @@
+"""ONNX and CasADi, from one set of formulas without branches."""

@@ -1,0 +1,1 @@
+"""The searches for a Mamdani rule base: greedy growth, and bacteria."""

@@ -1,0 +1,107 @@
+"""Which search designs a Mamdani rule base, and how one that is given is tuned."""
+
+import numbers
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from knotwork import limits
+from knotwork.errors import DataError, KnowledgeError, SettingError, require_choice
+from knotwork.knowledge.items import Bounded
+from knotwork.knowledge.resolve import Knowledge
+from knotwork.models.mamdani import FuzzyRule, RuleNetwork, boxed, boxes
+from knotwork.search.evolution.population import run_population
+from knotwork.search.evolution.strategies import Bacterial, Memetic
+from knotwork.search.mamdani.growth import grow
+from knotwork.search.mamdani.species import RuleLists
+from knotwork.search.task import Fit, Task
+from knotwork.training.breakpoints import covered, tune
+from knotwork.values import Array
+
+DEFAULT_RULES = 12
+SEARCHED_RULES = 200
+"""The limit on the rules of a rule base that is searched for."""
+SEARCH_ROWS, TUNING_ROWS = 2_000, 20_000
+SEARCHES = {"auto": None, "bacterial": Bacterial(population=10, infections=4), "memetic": Memetic(local_steps=10)}
+
+
+def design_mamdani(task: Task, search: Any, n_rules: Any, conjunction: Any, implication: Any, aggregation: Any) -> Fit:
+    """Search on a subset of the rows, then train the winner on more and see that it covers them all."""
+    require_only_bounds(task.knowledge)
+    require_choice("aggregation", aggregation, ("maximum", "sum"))
+    if not isinstance(search, Bacterial):
+        require_choice("search", search, SEARCHES)
+        search = SEARCHES[search]
+    if search is not None and search.rotate:
+        raise SettingError("rotate=True applies to spline networks only")
+    most = task.max_rules or DEFAULT_RULES
+    if n_rules is not None:
+        if not (isinstance(n_rules, numbers.Integral) and 1 <= int(n_rules) <= (task.max_rules or np.inf)):
+            raise SettingError(f"n_rules must be a whole number of at least 1 and at most max_rules, not {n_rules!r}")
+        most = int(n_rules)
+        limits.require_within("the number of rules to search for", most, SEARCHED_RULES)
+    samples, most = task.samples, min(most, SEARCHED_RULES)
+    triangle = samples.mean + (np.ptp(samples.y) or abs(samples.mean) or 1.0) * np.array([[-0.2, 0, 0, 0.2]])
+    inference: Any = "centroid" if aggregation == "maximum" else "centre_of_sums"
+    first = RuleNetwork(
+        len(task.columns), (), triangle, (FuzzyRule((), 0),), samples.mean, inference, conjunction, implication
+    )
+    part = replace(task, samples=samples.at_most(SEARCH_ROWS, task.seed))
+    if search is None:
+        fit = grow(first, part, most, n_rules is not None)
+    else:
+        species = RuleLists(first, part, most, n_rules is not None)
+        evolved = run_population(species, search, task.seed, task.n_jobs)
+        front = tuple(species.network(each.genome) for each in evolved.front)
+        fit = Fit(species.network(evolved.best.genome), history=evolved.history, front=front)
+    network: Any = fit.network
+    rows = samples.at_most(TUNING_ROWS, task.seed)
+    if search is None or search.local_steps:
+        network = tune(_covering(network, rows.X), rows, task.training, seed=task.seed)[0]
+    network = _covering(network, samples.X)
+    front = tuple(_covering(each, rows.X) for each in fit.front if isinstance(each, RuleNetwork))
+    notes = [f"Some rule fires on every training row. Where none does, the output is {network.default:.6g}, the mean."]
+    if n_rules not in (None, network.n_rules):
+        notes.append(f"The search ended with fewer than the {n_rules} rules that were asked for.")
+    front = tuple(network if each.n_rules == network.n_rules else each for each in front)
+    return replace(fit, network=network, front=front, notes=tuple(notes))
+
+
+def tune_given(task: Task, network: RuleNetwork, stiffness: Any) -> Fit:
+    """Move the sets and conclusions of a rule base, and keep its rules."""
+    require_only_bounds(task.knowledge)
+    if not (isinstance(stiffness, numbers.Real) and 0 <= float(stiffness) < np.inf):
+        raise SettingError(f"stiffness must be a number of at least 0, not {stiffness!r}")
+    fires = covered(network, task.samples.X)
+    if not fires.any():
+        raise DataError("no rule fires on any row: check the units of the data against the sets")
+    tuned, outcome = tune(network, task.samples[fires], task.training, float(stiffness), task.seed)
+    missed = np.count_nonzero(~covered(tuned, task.samples.X))
+    notes = (
+        f"Sets tuned for {outcome.iterations} steps: {outcome.reason}.",
+        f"No rule fires on {missed:,} of the training rows. Where none does, the output is {tuned.default:.6g}.",
+    )
+    return Fit(tuned, notes=notes)
+
+
+def require_only_bounds(knowledge: Knowledge) -> None:
+    """Clipping keeps bounds. All other knowledge needs weights that enter linearly."""
+    for statement in knowledge.statements:
+        if not isinstance(statement, Bounded):
+            raise KnowledgeError(f"{statement!r} cannot be honoured: a rule base of this kind can only be Bounded")
+
+
+def _covering(network: RuleNetwork, X: Array) -> RuleNetwork:
+    """Stretch the feet of the nearest rule over each row on which none fires."""
+    missed = X[~covered(network, X)]
+    if not len(missed):
+        return network
+    premises, spans = boxes(network), np.maximum(np.ptp(X, axis=0), 1e-300)
+    gaps = [(np.maximum(box[:, 0] - missed, missed - box[:, 3]).clip(0) / spans).sum(axis=1) for box in premises]
+    nearest = np.argmin(gaps, axis=0)
+    for rule in np.unique(nearest):
+        rows = missed[nearest == rule]
+        premises[rule, :, 0] = np.minimum(premises[rule, :, 0], rows.min(axis=0) - 0.02 * spans)
+        premises[rule, :, 3] = np.maximum(premises[rule, :, 3], rows.max(axis=0) + 0.02 * spans)
+    return boxed(premises, network.conclusions, network)

@@ -1,0 +1,1 @@
+"""What the population loop evolves in a spline network: trees, linear genes, knots and merged cells."""
