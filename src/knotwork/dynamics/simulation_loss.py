@@ -31,7 +31,8 @@ class Penalty(Problem):
         self.matrix, self.centre = matrix, centre
 
     def cost(self, parameters: Array) -> float:
-        return self.linearise(parameters).cost
+        apart = parameters - self.centre
+        return float(apart @ self.matrix @ apart) / 2
 
     def linearise(self, parameters: Array) -> Quadratic:
         gradient = self.matrix @ (parameters - self.centre)
@@ -49,7 +50,7 @@ class SimulationLoss(Problem, Generic[Kind]):
     """Half the weighted sum of ((simulated - measured) / scales)**2, plus the penalties.
 
     `free` is a mask, and `bounds` and each of the `penalties` speak of the entries of `form.trainable()`, joined in
-    order, whether free or not. A penalty is any `Problem` on those entries, and its `repair` is applied to each trial.
+    order, whether free or not. A penalty is any `Problem` on those entries.
     `free_states` is true, false or a mask over the state. `state_pull` is a matrix, or a weight for each state, that
     draws every initial state towards its guess.
     """
@@ -72,6 +73,7 @@ class SimulationLoss(Problem, Generic[Kind]):
         self._places = self.program.locate(form.trainable())
         self._free = np.arange(len(self._places)) if free is None else np.flatnonzero(free)
         self._loose = np.flatnonzero(np.broadcast_to(free_states, n_states))
+        self._columns = Columns(self._places[self._free], state=bool(len(self._loose)))
         self._guesses = np.array(states, dtype=float).reshape(len(pieces), n_states)
         size = len(self._free) + len(pieces) * len(self._loose)
         limits.require_within("the number of parameters and initial states", size, limits.SOLVED_WEIGHTS)
@@ -81,7 +83,9 @@ class SimulationLoss(Problem, Generic[Kind]):
         self._u = np.concatenate([piece.u for piece in pieces])
         self._y = np.nan_to_num(np.concatenate([piece.y for piece in pieces]))
         self._roots = np.sqrt(np.concatenate([piece.weights for piece in pieces])) / scales
-        self.start = np.append(self.program.parameters[self._places[self._free]], self._guesses[:, self._loose])
+        self.start = np.append(self.program.parameters[self._columns.parameters], self._guesses[:, self._loose])
+        self._first_states = self.start[len(self._free) :].reshape(len(pieces), len(self._loose)).copy()
+        self._latest: tuple[bytes, Quadratic] | None = None
         self.bounds = None
         if bounds is not None:
             unbounded = np.full(size - len(self._free), np.inf)
@@ -89,7 +93,7 @@ class SimulationLoss(Problem, Generic[Kind]):
 
     def _all(self, parameters: Array) -> Array:
         complete = self.program.parameters.copy()
-        complete[self._places[self._free]] = parameters[: len(self._free)]
+        complete[self._columns.parameters] = parameters[: len(self._free)]
         return complete
 
     def entries(self, parameters: Array) -> Array:
@@ -105,16 +109,16 @@ class SimulationLoss(Problem, Generic[Kind]):
 
     def states(self, parameters: Array) -> Array:
         states = self._guesses.copy()
-        states[:, self._loose] = parameters[len(self._free) :].reshape(len(states), len(self._loose))
+        states[:, self._loose] = self._loose_states(parameters)
         return states
 
+    def _loose_states(self, parameters: Array) -> Array:
+        return parameters[len(self._free) :].reshape(self._first_states.shape)
+
     def repair(self, trial: Array, current: Array) -> Array:
-        entries = self.entries(trial)
-        if self.original.needs_repair:
-            arrays = self.form(trial).repaired(self.form(current)).trainable()
-            entries = joined(arrays)
-        for penalty in self.penalties:
-            entries = penalty.repair(entries, self.entries(current))
+        if not self.original.needs_repair:
+            return trial
+        entries = joined(self.form(trial).repaired(self.form(current)).trainable())
         return np.append(entries[self._free], trial[len(self._free) :])
 
     def residuals(self, parameters: Array) -> Array:
@@ -127,11 +131,12 @@ class SimulationLoss(Problem, Generic[Kind]):
 
     @np.errstate(over="ignore", invalid="ignore")
     def cost(self, parameters: Array) -> float:
-        errors, moved = self.residuals(parameters).ravel(), (self.states(parameters) - self._guesses)[:, self._loose]
-        cost = float(errors @ errors + (moved @ self._pull * moved).sum()) / 2
+        errors, moved = self.residuals(parameters).ravel(), self._loose_states(parameters) - self._first_states
+        cost = float(errors @ errors + np.vdot(moved @ self._pull, moved)) / 2
         if not math.isfinite(cost):
             return math.inf
-        return cost + sum(penalty.cost(self.entries(parameters)) for penalty in self.penalties)
+        entries = self.entries(parameters)
+        return cost + sum(penalty.cost(entries) for penalty in self.penalties)
 
     @np.errstate(over="ignore", invalid="ignore")
     def best_starts(self, states: Array) -> Array:
@@ -152,41 +157,46 @@ class SimulationLoss(Problem, Generic[Kind]):
 
     @np.errstate(over="ignore", invalid="ignore")
     def linearise(self, parameters: Array) -> Quadratic:
-        count, loose = len(self._free), len(self._loose)
-        cost, gradient, matrix = 0.0, np.zeros(len(parameters)), np.zeros((len(parameters),) * 2)
-        states, complete = self.states(parameters), self._all(parameters)
-        if loose:
-            kept = np.append(np.arange(count), count + self._loose)
-            for piece, moved in enumerate((states - self._guesses)[:, self._loose]):
-                part = self._sums(complete, self._edges[piece : piece + 2], states[piece : piece + 1])
-                own, sums = slice(count + piece * loose, count + (piece + 1) * loose), part.matrix
-                sums = sums if len(kept) == len(sums) else sums[np.ix_(kept, kept)]
-                cost += part.cost + moved @ self._pull @ moved / 2
-                gradient[:count] += part.gradient[:count]
-                gradient[own] = part.gradient[kept[count:]] + self._pull @ moved
-                matrix[:count, :count] += sums[:count, :count]
-                matrix[:count, own], matrix[own, :count] = sums[:count, count:], sums[count:, :count]
-                matrix[own, own] = sums[count:, count:] + self._pull
-        else:
-            cost, gradient, matrix = self._sums(complete, self._edges, states)
+        # Priors are tuned on the sums at the start, which the first step then needs again.
+        if self._latest is None or self._latest[0] != parameters.tobytes():
+            self._latest = parameters.tobytes(), self._unpenalised(parameters)
+        cost, gradient, matrix = self._latest[1]
+        gradient, matrix, count, entries = gradient.copy(), matrix.copy(), len(self._free), self.entries(parameters)
         for penalty in self.penalties:
-            part = penalty.linearise(complete[self._places])
+            part = penalty.linearise(entries)
             cost += part.cost
             gradient[:count] += part.gradient[self._free]
-            matrix[:count, :count] += (
-                part.matrix if count == len(self._places) else part.matrix[self._free][:, self._free]
-            )
+            matrix[:count, :count] += part.matrix if count == len(entries) else part.matrix[self._free][:, self._free]
+        return Quadratic(cost, gradient, matrix)
+
+    def _unpenalised(self, parameters: Array) -> Quadratic:
+        states, complete = self.states(parameters), self._all(parameters)
+        count, loose = len(self._free), len(self._loose)
+        if not loose:
+            return self._sums(complete, self._edges, states)
+        cost, gradient, matrix = 0.0, np.zeros(len(parameters)), np.zeros((len(parameters),) * 2)
+        kept = slice(None) if loose == states.shape[1] else np.append(np.arange(count), count + self._loose)
+        for piece, moved in enumerate(self._loose_states(parameters) - self._first_states):
+            part = self._sums(complete, self._edges[piece : piece + 2], states[piece : piece + 1])
+            own, pull = slice(count + piece * loose, count + (piece + 1) * loose), self._pull @ moved
+            slopes, sums = part.gradient[kept], part.matrix[kept][:, kept]
+            cost += part.cost + moved @ pull / 2
+            gradient[:count] += slopes[:count]
+            gradient[own] = slopes[count:] + pull
+            matrix[:count, :count] += sums[:count, :count]
+            matrix[:count, own], matrix[own, :count] = sums[:count, count:], sums[count:, :count]
+            matrix[own, own] = sums[count:, count:] + self._pull
         return Quadratic(cost, gradient, matrix)
 
     def _sums(self, complete: Array, edges: Array, states: Array) -> Quadratic:
         """The sums over consecutive pieces, in the free entries and, if any is free, the whole initial state."""
-        columns = Columns(self._places[self._free], state=bool(len(self._loose)))
+        columns = self._columns
         width = len(self._free) + states.shape[1] * columns.state
         cost, gradient, matrix = 0.0, np.zeros(width), np.zeros((width, width))
         state, sensitivity, step = states[0], None, max(CHUNK_ENTRIES // max(width * self._y.shape[1], 1), 256)
         for start in range(edges[0], edges[-1], step):
             rows = slice(start, min(start + step, edges[-1]))
-            inside = slice(*np.searchsorted(edges, [rows.start, rows.stop]))
+            inside = slice(*edges.searchsorted((rows.start, rows.stop)))
             restarts = edges[inside] - start, states[inside]
             run = self.program.run(
                 self._u[rows], state, parameters=complete, columns=columns, sensitivity=sensitivity, restarts=restarts

@@ -83,22 +83,23 @@ class Axis(Frozen, frozen=True):
 
     def active(self, x: Array, derivative: int = 0) -> tuple[Array, Array]:
         """For each x, its first active basis function, and the values (or derivatives) of the degree + 1 from there."""
-        table = self.table
+        table, count, order = self.table, len(self.knots), self.degree + 1
         if derivative:
-            _, origins, scales, coefficients = self.pieces
+            table = table.copy()
+            rows = table[count:].reshape(count + 1, -1)
+            coefficients = rows[:, 2:].reshape(-1, order, order)
             for _ in range(derivative):
-                coefficients = np.roll(coefficients * np.arange(self.degree + 1), -1, axis=2) * scales[:, None, None]
-            rows = np.column_stack([origins, scales, coefficients.reshape(len(origins), -1)])
-            table = np.concatenate([self.knots, rows.ravel()])
-        first, values = np.empty(len(x), np.int32), np.empty((len(x), self.degree + 1))
-        _evaluate_rows(table, len(self.knots), self.degree + 1, np.array(x, dtype=float), first, values.reshape(-1))
+                coefficients[:, :, :-1] = coefficients[:, :, 1:] * np.arange(1, order) * rows[:, 1, None, None]
+                coefficients[:, :, -1] = 0.0
+        first, values = np.empty(len(x), np.int32), np.empty((len(x), order))
+        _evaluate_rows(table, count, order, np.array(x, dtype=float), first, values.reshape(-1))
         return first, values
 
     def basis(self, x: Array, derivative: int = 0) -> Array:
         """All basis functions (or their derivatives) at each x, as a dense matrix."""
         first, values = self.active(x, derivative)
         dense = np.zeros((len(first), self.size))
-        np.put_along_axis(dense, first[:, None] + np.arange(self.degree + 1), values, axis=1)
+        dense[np.arange(len(first))[:, None], first[:, None] + np.arange(self.degree + 1)] = values
         return dense
 
     def design(self, x: Array) -> sparse.csr_array:

@@ -67,6 +67,7 @@ class Program:
         self._bases: dict[tuple[int, int, str, bytes], int] = {}
         self._instructions: list[int] = []
         self._n_parameters = self._n_table = self._n_bases = self._n_entries = 0
+        self._numbered: tuple[Columns, Array, Array] | None = None
         self._n_scratch, self._n_slots = 1, graph.n_inputs
         # Some operations take several instructions, so the graph's slots are renumbered.
         slots = list(range(graph.n_inputs))
@@ -130,12 +131,9 @@ class Program:
         work = np.zeros(self._n_slots), np.empty(self._n_scratch), np.empty(self._n_bases)
         tape, derivatives, fresh = _NO_TAPE, _NO_DERIVATIVES, _NO_MATRIX
         if columns is not None:
-            n_columns = len(columns.parameters) + len(columns.inputs) + n_states * columns.state
-            fresh = np.eye(n_states, n_columns, n_columns - n_states) * columns.state
+            sources, fresh = self._numbering(columns, n_states)
             carried = fresh.copy() if sensitivity is None else np.array(sensitivity.reshape(fresh.shape), order="C")
-            sources = np.full(len(parameters) + inputs.shape[1], self._n_slots, np.uint32)
-            wanted = np.concatenate([columns.parameters, len(parameters) + np.asarray(columns.inputs)]).astype(int)
-            sources[wanted] = self._n_slots + 1 + np.arange(len(wanted))
+            n_columns = fresh.shape[1]
             entries = np.empty(self._n_entries, np.uint32), np.empty(self._n_entries)
             tape = (np.zeros(self._n_slots + 1, np.uint32), *entries, sources)
             adjoint, jacobian = np.zeros(self._n_slots + 1 + n_columns), np.empty((*outputs.shape, n_columns))
@@ -143,6 +141,17 @@ class Program:
         machine, signals = (self._code, self._table, parameters, *work), (state, inputs, outputs, states)
         completed = simulator.run(machine, tape, self._results, signals, (rows, fresh_states, fresh), derivatives)
         return Run(outputs, state, completed, states, derivatives[4], derivatives[2])
+
+    def _numbering(self, columns: Columns, n_states: int) -> tuple[Array, Array]:
+        """Each parameter's and input's source number, and the sensitivity of a fresh state. Training asks often."""
+        if (known := self._numbered) is None or known[0] is not columns or len(known[2]) != n_states:
+            count = len(self.parameters)
+            wanted = np.concatenate([columns.parameters, count + np.asarray(columns.inputs)]).astype(int)
+            sources = np.full(count + self.graph.n_inputs - n_states, self._n_slots, np.uint32)
+            sources[wanted] = self._n_slots + 1 + np.arange(len(wanted))
+            fresh = np.eye(n_states, len(wanted) + n_states * columns.state, len(wanted))
+            self._numbered = known = columns, sources, fresh
+        return known[1:]
 
     def _place(self, array: Array) -> int:
         if id(array) not in self._arrays:

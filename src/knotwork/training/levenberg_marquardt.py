@@ -118,7 +118,7 @@ def minimise(
         if bounds is not None:
             free &= ~np.where(local.gradient > 0, point <= bounds[0], point >= bounds[1])
         trial, trial_cost, damping = _step(
-            problem, point, local._replace(cost=cost), diagonal, free, damping, settings, bounds
+            problem, point, Quadratic(cost, *local[1:]), diagonal, free, damping, settings, bounds
         )
         if trial is point:
             reason = Stop.STALLED if free.any() and damping > MOST_DAMPING else Stop.CONVERGED
@@ -154,21 +154,24 @@ def _step(
     bounds: tuple[Array, Array] | None,
 ) -> tuple[Array, float, float]:
     """Raise the damping until a step lowers the cost. Returns `point` itself if none does."""
-    scale = 1 / np.sqrt(diagonal[free])
-    gradient, matrix = local.gradient[free] * scale, local.matrix[np.ix_(free, free)] * scale * scale[:, None]
-    growth = 3.0
-    while gradient.any() and damping <= MOST_DAMPING:
+    moving = slice(None) if free.all() else free
+    scale = 1 / np.sqrt(diagonal[moving])
+    gradient, matrix = local.gradient[moving] * scale, local.matrix[moving][:, moving] * scale * scale[:, None]
+    growth, is_steep = 3.0, gradient.any()
+    while is_steep and damping <= MOST_DAMPING:
         if settings.method == "steepest_descent":
             direction = gradient * scale**-2
             step, failed = -direction * (direction @ gradient) / (direction @ matrix @ direction) / (1 + damping), 0
         else:
-            _, step, failed = lapack.dposv(matrix + damping * np.eye(len(scale)), -gradient, overwrite_a=True)
+            damped = matrix.copy(order="F")
+            damped.flat[:: len(scale) + 1] += damping
+            _, step, failed = lapack.dposv(damped, -gradient, overwrite_a=True)
         promised = -(gradient @ step + step @ matrix @ step / 2)
-        if not failed and np.isfinite(promised):
+        if not failed and math.isfinite(promised):
             if 0 <= promised <= 1e-15 * abs(local.cost):
                 break
             trial = point.copy()
-            trial[free] += step * scale
+            trial[moving] += step * scale
             trial = problem.repair(trial if bounds is None else np.clip(trial, *bounds), point)
             cost = problem.cost(trial)
             if -math.inf < cost < local.cost:

@@ -38,11 +38,11 @@ class Entrant(Generic[Kind]):
     work: float = 0.0
     """The work spent on it since it was last counted."""
 
-    @property
+    @functools.cached_property
     def error(self) -> float:
         return float(np.exp(np.log(self.errors).mean()))
 
-    @property
+    @functools.cached_property
     def held_error(self) -> float:
         return float(np.exp(np.log(self.held_errors).mean()))
 
@@ -99,9 +99,13 @@ class Course:
         low, high = signals.min(axis=0), signals.max(axis=0)
         return np.array([low, high]) + np.outer([-1, 1], high - low < 1e-6)
 
-    @property
+    @functools.cached_property
     def longest(self) -> int:
         return max(map(len, self.pieces))
+
+    @functools.cached_property
+    def _ages(self) -> Array:
+        return np.concatenate([np.arange(len(piece)) for piece in self.pieces])[:, None]
 
     def whole(self) -> "Course":
         """The course with nothing held out."""
@@ -146,8 +150,7 @@ class Course:
 
     def scored(self, form: Form) -> Array:
         """[row, 1]: false on rows whose past a restarting form cannot read."""
-        skip = form.memory if self.horizon else 0
-        return np.concatenate([np.arange(len(piece)) >= skip for piece in self.pieces])[:, None]
+        return self._ages >= (form.memory if self.horizon else 0)
 
     def simulate(self, form: Form, states: Array, keep_states: bool = False) -> tuple[Array, Array] | None:
         """The outputs and the states on every row, unless the run overflows."""

@@ -21,6 +21,9 @@ STAGE = 15
 """Steps between two tunings of the basis, the knots and the prior."""
 ANCHOR = 30.0
 """A weak pull towards where a stage began. It settles the many directions that change the basis and nothing else."""
+_MIDDLE = np.linspace(-0.25, 0.25, 40)
+_POLYNOMIALS = np.linalg.qr(np.vander(_MIDDLE, 4, increasing=True), "complete")[0]
+"""Orthonormal columns over the middle half of a curve. The first four span the polynomials of rising degree."""
 
 
 class _Stability(Penalty):
@@ -66,7 +69,8 @@ def tidied(course: Course, entrant: Hidden) -> Hidden:
     basis = np.linalg.cholesky(covariance[::-1, ::-1])[::-1, ::-1]
     mixed = signals @ form.mixes.T + form.shifts
     means, deviations = mixed.mean(axis=0), np.maximum(mixed.std(axis=0), 1e-9)
-    core, curves = form.rebased(basis, centre).core.copy(), []
+    form, curves = form.rebased(basis, centre), []
+    core = form.core.copy()
     for index, (curve, mix) in enumerate(zip(form.curves, mixed.T, strict=True)):
         knots, low, high = curve.axis.knots, mix.min(), mix.max()
         if len(knots) == 2:
@@ -78,7 +82,6 @@ def tidied(course: Course, entrant: Hidden) -> Hidden:
         core[:, index - len(form.curves)] /= size
         axis = curve.axis.replace(knots=(curve.axis.knots - means[index]) / deviations[index])
         curves.append(Curve(axis, curve.weights * size))
-    form = form.rebased(basis, centre)
     form = form.replace(
         core=core,
         mixes=form.mixes / deviations[:, None],
@@ -111,9 +114,9 @@ def _covering(curve: Curve, low: float, high: float) -> Curve:
 
 def _roughness(curve: Curve) -> Array:
     """A curve that is nearly a cubic goes on bending beyond the data. Any other may straighten out there."""
-    x = np.interp(np.linspace(0.25, 0.75, 40), [0, 1], curve.axis.knots[[0, -1]])
-    y, measures = curve(x), bending(curve.axis)
-    line, cubic = (np.linalg.norm(np.polynomial.Polynomial.fit(x, y, degree)(x) - y) for degree in (1, 3))
+    low, high = curve.axis.knots[[0, -1]]
+    y, measures = curve((low + high) / 2 + (high - low) * _MIDDLE), bending(curve.axis)
+    line, cubic = (np.linalg.norm(y @ _POLYNOMIALS[:, degree + 1 :]) for degree in (1, 3))
     return measures[-1:] if cubic < 0.05 * line else measures
 
 

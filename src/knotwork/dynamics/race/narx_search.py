@@ -201,20 +201,28 @@ def _best_offers(
     effects -= jacobian @ (solver @ (jacobian.T @ effects))
     edges = np.cumsum([0, *np.diff(edges)[listed]])
     sums, moments, first = effects.T @ effects, residuals @ effects, 0.0
+    spans, widths = [slice(*ends) for ends in itertools.pairwise(edges)], np.diff(edges)
+    counts = np.array([len(offers[at][0]) for at in listed])
     for _ in range(5 * np.isfinite(sums).all()):
-        found = []
-        for at, (start, stop) in enumerate(itertools.pairwise(edges)):
-            values, vectors = np.linalg.eigh(sums[start:stop, start:stop])
-            directions = vectors[:, values > 1e-9] / np.sqrt(values[values > 1e-9])
-            gain, shape = float(((moments[start:stop] @ directions) ** 2).sum()), offers[listed[at]][0]
-            count = directions.shape[1] if stop - start > 1 else len(shape)
-            found.append(((gain - price * count) / math.sqrt(max(count, 1)), at, directions))
-        worth, at, directions = max(found, key=lambda each: each[0])
-        if worth <= 0.03 * first:
+        # Most offers are a single product, whose gain needs no decomposition.
+        rests = sums.diagonal()[edges[:-1]]
+        gains = moments[edges[:-1]] ** 2 / np.where(rests > 1e-9, rests, np.inf)
+        for at in np.flatnonzero(widths > 1):
+            directions = _directions(sums[spans[at], spans[at]])
+            gains[at], counts[at] = np.square(moments[spans[at]] @ directions).sum(), directions.shape[1]
+        worths = (gains - price * counts) / np.sqrt(np.maximum(counts, 1))
+        if worths[best := worths.argmax()] <= 0.03 * first:
             return
-        yield offers[listed[at]][0]
-        shared, first = sums[:, edges[at] : edges[at + 1]] @ directions, first or worth
-        sums, moments = sums - shared @ shared.T, moments - shared @ (moments[edges[at] : edges[at + 1]] @ directions)
+        yield offers[listed[best]][0]
+        directions = _directions(sums[spans[best], spans[best]])
+        shared, first = sums[:, spans[best]] @ directions, first or worths[best]
+        sums, moments = sums - shared @ shared.T, moments - shared @ (moments[spans[best]] @ directions)
+
+
+def _directions(sums: Array) -> Array:
+    """Orthonormal mixes of the columns that have these products."""
+    values, vectors = np.linalg.eigh(sums)
+    return vectors[:, values > 1e-9] / np.sqrt(values[values > 1e-9])
 
 
 @kernel

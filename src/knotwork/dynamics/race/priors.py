@@ -18,6 +18,9 @@ class Block(NamedTuple):
     matrices: Array
     """[kind, entry, entry]."""
 
+    def precision(self, strengths: Array) -> Array:
+        return self.matrices.T @ strengths
+
 
 def bending(axis: Axis) -> Array:
     """Two measures of a cubic spline's roughness: its distance from a line, and from one cubic polynomial.
@@ -46,7 +49,7 @@ def evidence_penalty(loss: SimulationLoss, free: Array, blocks: Sequence[Block],
     for _ in range(rounds if local is not None and np.isfinite(local.cost + local.matrix.sum()) else 0):
         assert local is not None
         matrix, gradient = local.matrix.copy(), local.gradient.copy()
-        priors = [np.tensordot(each, block.matrices, 1) for each, block in zip(strengths, blocks, strict=True)]
+        priors = list(map(Block.precision, blocks, strengths))
         for prior, place in zip(priors, places, strict=True):
             matrix[place, place] += prior
             gradient[place] += prior @ loss.start[place]
@@ -55,9 +58,9 @@ def evidence_penalty(loss: SimulationLoss, free: Array, blocks: Sequence[Block],
         for each, block, prior, place in zip(strengths, blocks, priors, places, strict=True):
             resolved = (block.matrices * (inverse(prior) - covariance[place, place])).sum(axis=(1, 2))
             size = best[place] @ block.matrices @ best[place]
-            each *= np.clip(resolved / np.maximum(size, 1e-300), 0.1, 10)
+            each *= (resolved / np.maximum(size, 1e-300)).clip(0.1, 10)
     for each, block, span in zip(strengths, blocks, spans, strict=True):
-        total[span, span] = np.tensordot(each, block.matrices, 1)
+        total[span, span] = block.precision(each)
     return Penalty(total)
 
 
@@ -67,7 +70,9 @@ def inverse(matrix: Array) -> Array:
     scale = np.where(diagonal > 1e-200, np.maximum(diagonal, 1e-200) ** -0.5, 0.0)
     scaled = matrix * scale * scale[:, None]
     for ridge in (1e-11, 1e-7, 1e-3):
-        factor, failed = linalg.lapack.dpotrf(scaled + ridge * np.eye(len(matrix)), clean=True)
+        ridged = scaled.copy(order="F")
+        ridged.flat[:: len(matrix) + 1] += ridge
+        factor, failed = linalg.lapack.dpotrf(ridged, clean=True, overwrite_a=True)
         if not failed:
             root = linalg.lapack.dtrtri(factor)[0] * scale[:, None]
             return root @ root.T
