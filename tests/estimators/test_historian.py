@@ -243,3 +243,61 @@ def test_rounding_does_not_choose_the_terms_of_a_map():
     y = np.tanh(2 * lagged(u, 4)) + 0.01 * random.normal(size=500)
     first, second = (kw.identify(u / k, y * k, effort=0.15, form="narx").simulate(u / k) / k for k in (1, 3))
     np.testing.assert_allclose(first, second, atol=1e-6 * y.std())
+
+
+def test_rows_whose_labels_disagree_are_not_paired_by_position(small):
+    plain = small.reset_index(drop=True)
+    u, y, shuffled = plain[["flow"]], plain["level"], plain["level"].sample(frac=1, random_state=0)
+    plant = kw.identify(u, y, **QUICK)
+    for call in (
+        lambda: kw.identify(u, shuffled),
+        lambda: kw.identify(u, y, mask=shuffled > 0),
+        lambda: kw.identify(u, y, validation=(u, shuffled)),
+        lambda: plant.predict(u, shuffled),
+        lambda: plant.simulate(u, y[:20][::-1]),
+    ):
+        with pytest.raises(DataError, match="same row labels in different orders"):
+            call()
+    with pytest.raises(DataError, match="time columns of u and y differ"):
+        kw.identify(small[["flow"]][:-9].reset_index(), small[["level"]][9:].reset_index())
+    shifted = kw.identify(u[:-1], y[1:], **QUICK)
+    assert shifted.simulate(u[:-1], y[1:21])[:20].tolist() == y[1:21].tolist()
+
+
+@pytest.mark.parametrize("every", [1, 2])
+def test_rows_dropped_from_a_counted_frame_are_gaps(small, every):
+    keep = np.arange(400) // 50 % 2 == 0
+    plain = small.set_axis(every * np.arange(400))
+    u, y = plain[["flow"]][keep], plain["level"][keep]
+    plant, masked = kw.identify(u, y, **QUICK), kw.identify(plain[["flow"]], plain["level"], mask=keep, **QUICK)
+    assert plant.dt is None and "row labels skip at 3 places" in plant.summary()
+    assert plant.simulate(plain[["flow"]]).equals(masked.simulate(plain[["flow"]]))
+    assert plant.simulate(u, y[:20])[50:100].equals(plant.simulate(u[50:100]))
+    assert kw.identify(u, y, dt=4, **QUICK).dt == 4 and "skip" not in kw.identify(u, y, time=False, **QUICK).summary()
+
+
+def test_scattered_dropped_rows_keep_the_lag(small, rng):
+    kept = small.reset_index(drop=True)[rng.random(400) > 0.2]
+    found = kw.identify(kept[["flow"]], kept["level"], **QUICK).step_response()
+    assert found.time_constant == pytest.approx(5, rel=0.1)
+
+
+@pytest.mark.parametrize("labels", ["dates", "text", "column", "numbers"])
+def test_y_init_from_before_the_inputs_is_refused(small, labels):
+    plant = kw.identify(small[["flow"]], small["level"], **QUICK)
+    frame = {
+        "dates": small,
+        "text": small.set_axis(small.index.astype(str)),
+        "column": small.reset_index(names="when"),
+        "numbers": small.reset_index(drop=True),
+    }[labels]
+    u, y = frame.drop(columns="level")[100:], frame.drop(columns="flow")
+    with pytest.raises(DataError, match="y_init holds the outputs at the first rows of u"):
+        plant.simulate(u, y[80:100])
+    assert plant.simulate(u, y[100:120]).equals(plant.simulate(u, small["level"].to_numpy()[100:120]))
+
+
+def test_the_summary_names_the_column_that_became_the_clock(small):
+    u, y = small[["flow"]].reset_index(drop=True).assign(t=0.5 * np.arange(400)), small["level"].to_numpy()
+    assert "Taken for the clock: 't', with a step of 0.5" in kw.identify(u, y, **QUICK).summary()
+    assert "clock" not in kw.identify(u, y, time="t", **QUICK).summary()

@@ -12,13 +12,15 @@ from knotwork.cli import data
 from knotwork.cli.console import announcing_compilation, say, working
 from knotwork.cli.options import Reading, Roles
 from knotwork.cli.paths import read_text
-from knotwork.dynamics.historian.gaps import BRIDGED_STEPS, bridged, runs_of
-from knotwork.dynamics.running.coverage import Coverage, coverage_labels
-from knotwork.errors import DataError, SettingError
-from knotwork.estimators.plants.identify import identify
-from knotwork.estimators.plants.plant import Plant
-from knotwork.tables.clock import Clocked, even_clock
-from knotwork.tables.names import match_name, unique_names
+from knotwork.dynamics.historian.gaps import BRIDGED_STEPS
+from knotwork.dynamics.records import Experiment
+from knotwork.dynamics.running.coverage import coverage_labels
+from knotwork.dynamics.running.resampling import predict_rows, simulate_rows
+from knotwork.errors import DataError, SettingError, require_count
+from knotwork.estimators.plants.clocks import Sheet, on_clock
+from knotwork.estimators.plants.plant import Plant, coverage_of
+from knotwork.estimators.plants.signals import matrix_of
+from knotwork.tables.names import match_name
 from knotwork.tables.roles import time_column
 from knotwork.tables.writer import require_table_suffix
 from knotwork.words import counted
@@ -27,67 +29,71 @@ from knotwork.words import counted
 def identify_records(
     paths: Sequence[Path], roles: Roles, validation: Sequence[str], settings: dict[str, Any], reading: Reading
 ) -> Plant:
-    settings = data.settings_for(identify, settings, "identify")
+    settings = data.settings_for(knotwork.identify, settings, "identify")
     if "equations" in settings:
         settings["equations"] = read_text(settings["equations"])
     share = data.share_of(validation[0]) if len(validation) == 1 else None
-    frames: list[pd.DataFrame] = []
-    masks = []
+    sheets: list[Sheet] = []
     for path in [*paths, *map(Path, validation if share is None else ())]:
         table = data.read(path, reading)
-        if not frames:
+        if not sheets:
             inputs, targets = data.assign_roles(table, roles, reading, path, dynamic=True)
-        record = clocked(table, [*inputs, *targets], reading, path, settings.get("dt"))
-        if record.dt:
-            settings["dt"] = record.dt
-        frames.append(record.frame)
         wanted = data.wanted_rows(table, reading, path)
-        masks.append(_on_ticks(wanted, record))
+        sheet = sheet_of(table, inputs, targets, wanted, reading, path, settings.get("dt"))
+        if dt := sheet.clock.dt if sheet.clock else settings.get("dt") or table.attrs.get("dt"):
+            settings["dt"] = dt
         data.count_incomplete(data.columns(table, [*inputs, *targets], path), wanted, path)
-    del table, record
+        sheets.append(sheet._replace(clock=None))
+    del table, sheet
 
-    def signals(frames: list[pd.DataFrame]) -> tuple[Any, Any]:
-        return [frame[inputs] for frame in frames] if inputs else None, [
-            frame[targets].squeeze(axis=1) for frame in frames
-        ]
-
-    count = len(paths)
-    unseen = [_blanked(frame, mask) for frame, mask in zip(frames[count:], masks[count:], strict=True)]
+    training, unseen = sheets[: len(paths)], sheets[len(paths) :]
     with working("Identifying"):
-        mask = masks[:count] if reading.where else None
-        return identify(
-            *signals(frames[:count]), mask=mask, validation=signals(unseen) if unseen else share, time=False, **settings
+        return knotwork.identify(
+            *_frames(training, inputs, targets),
+            mask=[sheet.keep for sheet in training],
+            validation=_frames([_blanked(sheet) for sheet in unseen], inputs, targets) if unseen else share,
+            time=False,
+            **settings,
         )
 
 
-def clocked(table: pd.DataFrame, names: list[str], reading: Reading, path: Path, dt: float | None) -> Clocked:
-    """The named signals on an even clock. Without a time column the rows are the clock, and its step may be 0."""
+def sheet_of(
+    table: pd.DataFrame,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    wanted: np.ndarray,
+    reading: Reading,
+    path: Path,
+    dt: float | None,
+) -> Sheet:
+    """The named signals on an even clock. Without a time column the rows are the clock."""
+    names = [*inputs, *outputs]
     signals = data.columns(table, names, path)
     for name, signal in signals.items():
         if signal.dtype.kind not in "fiub":
             raise DataError(f"{path}: the column {name!r} holds text or times, and a dynamic model takes only numbers")
+    u, y = np.hsplit(matrix_of(signals, names, False, str(path)), [len(inputs)])
     time = match_name(reading.time, table.columns, path) if reading.time else time_column(table)
     if time is None or (time in data.names_in(table, names, path) and not reading.time):
-        return Clocked(signals.astype(float), dt or table.attrs.get("dt", 0.0), (), np.arange(len(table), dtype=float))
-    label = unique_names([*names, time])[-1]
+        return Sheet(u, y, wanted)
     try:
-        record = even_clock(signals.astype(float).assign(**{label: table[time]}), label, dt)
+        sheet = on_clock(Sheet(u, y, wanted), pd.Index(table[time]), dt)
     except DataError as error:
         raise DataError(f"{path}: {error}") from None
-    assert record is not None
-    for note in record.notes:
+    for note in sheet.clock.notes if sheet.clock else ():
         say(f"{path}: {note}")
-    return record
+    return sheet
 
 
-def _on_ticks(wanted: np.ndarray, record: Clocked) -> np.ndarray:
-    """A tick is wanted if the rows on both sides of it are."""
-    order = np.argsort(record.positions)[: np.isfinite(record.positions).sum()]
-    return np.interp(np.arange(len(record.frame)), record.positions[order], wanted[order]) == 1
+def _frames(sheets: Sequence[Sheet], inputs: Sequence[str], outputs: Sequence[str]) -> tuple[Any, Any]:
+    """u and y as the Python interface takes them."""
+    u = [pd.DataFrame(sheet.u, columns=inputs, copy=False) for sheet in sheets]
+    y = [pd.DataFrame(sheet.y, columns=outputs, copy=False).squeeze(axis=1) for sheet in sheets]
+    return u if inputs else None, y
 
 
-def _blanked(frame: pd.DataFrame, wanted: np.ndarray) -> pd.DataFrame:
-    return frame[wanted].reindex(frame.index)
+def _blanked(sheet: Sheet) -> Sheet:
+    return Sheet(*(np.where(sheet.keep[:, None], signals, np.nan) for signals in (sheet.u, sheet.y)), sheet.keep)
 
 
 def load_plant(path: Path) -> Plant:
@@ -103,70 +109,57 @@ def simulate_record(
     require_table_suffix(out)
     if warmup is not None and (warmup < 0 or horizon is not None):
         raise SettingError("--warmup must be 0 or more, and belongs to a free run, so it cannot go with --horizon")
+    if horizon is not None:
+        require_count("--horizon", horizon)
     with announcing_compilation():
-        plant = load_plant(model_path)
-        table = data.read(path, reading)
-        inputs, outputs = list(plant.inputs), list(plant.outputs)
-        needed = bool(warmup) or horizon is not None or not inputs
-        measured = [name for name in outputs if needed or data.optional_column(table, name) is not None]
-        record = clocked(table, [*inputs, *measured], reading, path, plant.dt)
+        plant, table = load_plant(model_path), data.read(path, reading)
+        needed = bool(warmup) or horizon is not None or not plant.inputs
+        measured = [name for name in plant.outputs if needed or data.optional_column(table, name) is not None]
         wanted = data.wanted_rows(table, reading, path)
+        sheet = sheet_of(table, plant.inputs, measured, wanted, reading, path, plant.dt)
         longest = BRIDGED_STEPS * plant.model_.stride
         fate = f"got no result, unless in a gap of at most {longest} rows, which is bridged"
-        data.complete_rows(data.columns(table, inputs, path), wanted, path, fate)
-        u, y = record.frame[inputs].copy(), record.frame.reindex(columns=outputs)
-        u[:] = np.nan
-        for start, stop in runs_of(_on_ticks(wanted, record)):
-            u.iloc[start:stop] = bridged(record.frame[inputs].iloc[start:stop].to_numpy(), longest)
-        usable = _on_ticks(wanted, record) & u.notna().all(axis=1).to_numpy()
+        data.complete_rows(data.columns(table, plant.inputs, path), wanted, path, fate)
+        y = pd.DataFrame(sheet.y, columns=measured, copy=False).reindex(columns=plant.outputs).to_numpy(float)
         if warmup is None:
             warmup = plant.warmup if measured else 0
-        results, free = _run(plant, u, y, usable, warmup, horizon, path)
+        *outputs, codes, free = _run(plant, sheet._replace(y=y).bridged(longest), warmup, horizon, path).T
 
-    on_rows = pd.DataFrame(record.to_rows(results), columns=outputs)
+    results = pd.DataFrame(dict(zip(plant.outputs, outputs, strict=True)))
     kind, suffix = ("free-run", "_simulated") if horizon is None else (f"{horizon}-step-ahead", "_predicted")
-    data.say_errors(table, on_rows, record.to_rows(free) == 1, path, kind)
-    labels = coverage_labels(record.to_rows(_coverage(plant, u.to_numpy(float), results)))
-    coverage = pd.Series(labels)[on_rows.notna().all(axis=1)]
-    data.write_beside(table, [on_rows.add_suffix(suffix), data.coverage_column(coverage, path)], out)
+    data.say_errors(table, results, free == 1, path, kind)
+    coverage = pd.Series(coverage_labels(codes))[results.notna().all(axis=1)]
+    data.write_beside(table, [results.add_suffix(suffix), data.coverage_column(coverage, path)], out)
 
 
-def _run(
-    plant: Plant, u: pd.DataFrame, y: pd.DataFrame, usable: np.ndarray, warmup: int, horizon: int | None, path: Path
-) -> tuple[np.ndarray, np.ndarray]:
-    """The outputs, stretch by stretch, and whether each row lies after its stretch's warm-up."""
-    stretches = runs_of(usable)
-    if not len(stretches) or warmup >= np.diff(stretches).max():
+def _run(plant: Plant, sheet: Sheet, warmup: int, horizon: int | None, path: Path) -> np.ndarray:
+    """For each row: the outputs, their coverage code, and whether the row lies after its stretch's warm-up."""
+    model, known = plant.model_, coverage_of(plant.model_)
+    lengths = [len(piece) for piece in sheet.stretches()]
+    if warmup >= max(lengths, default=0):
         raise DataError(f"{path} has no unbroken stretch longer than the warm-up of {warmup:,} rows; see --warmup")
-    results, free = np.full(y.shape, np.nan), np.zeros(len(y), bool)
-    for start, stop in stretches:
-        if horizon is None:
-            first = y.iloc[start : min(start + warmup, stop)]
-            run = plant.simulate(
-                u.iloc[start:stop] if plant.inputs else stop - start, first if first.count().any() else None
-            )
-        else:
-            run = plant.predict(u.iloc[start:stop] if plant.inputs else None, y.iloc[start:stop], horizon)
-        results[start:stop] = np.reshape(run, (stop - start, -1))
-        free[start + warmup : stop] = True
-    runs = f"each of {len(stretches):,} unbroken stretches" if len(stretches) > 1 else "the run"
+
+    def run(piece: Experiment) -> np.ndarray:
+        first = piece.y[:warmup] if piece.weights[:warmup].any() else None
+        y = simulate_rows(model, piece.u, first) if horizon is None else predict_rows(model, piece, horizon)
+        return np.column_stack([y, known.codes(piece.u, y), np.arange(len(piece)) >= warmup])
+
+    results = sheet.by_stretches(run, len(plant.outputs) + 2)
+    runs = f"each of {len(lengths):,} unbroken stretches" if lengths[1:] else "the run"
     begins = f"from its first {counted(warmup, 'measured row')}" if warmup else "at rest"
     say(f"{path}: {runs} starts {begins}")
-    return results, free
+    return results
 
 
-def _coverage(plant: Plant, u: np.ndarray, results: np.ndarray) -> np.ndarray:
-    """Each tick's position in the list of coverages, stretch by stretch."""
-    known, codes = plant.model_.extra(Coverage), np.zeros(len(u))
-    if known is None:
-        raise SettingError("this model does not know where its training data lay; identify it again")
-    for start, stop in runs_of(np.isfinite(results).all(axis=1)):
-        codes[start:stop] = known.codes(u[start:stop], results[start:stop])
-    return codes
+def played_inputs(plant: Plant, path: Path) -> np.ndarray:
+    """The complete rows of a record's inputs, on the plant's clock."""
+    table = data.read(path, Reading())
+    u = sheet_of(table, plant.inputs, (), np.ones(len(table), bool), Reading(), path, plant.dt).u
+    return u[np.isfinite(u).all(axis=1)]
 
 
 def write_report(plant: Plant, path: Path, out: Path, reading: Reading) -> None:
     table = data.read(path, reading)
-    record = clocked(table, [*plant.inputs, *plant.outputs], reading, path, plant.dt)
-    frame = _blanked(record.frame, _on_ticks(data.wanted_rows(table, reading, path), record))
-    plant.report(out, frame[list(plant.inputs)] if plant.inputs else None, frame[list(plant.outputs)])
+    wanted = data.wanted_rows(table, reading, path)
+    sheet = sheet_of(table, plant.inputs, plant.outputs, wanted, reading, path, plant.dt)
+    plant.report(out, *_frames([_blanked(sheet)], plant.inputs, plant.outputs))

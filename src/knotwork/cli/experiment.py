@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from knotwork.cli.console import say, working
-from knotwork.cli.options import Reading
 from knotwork.dynamics.experiments.excitation import excite
 from knotwork.tables.writer import write_table
 
@@ -22,15 +21,12 @@ def write_standard(
 
 
 def write_next(model: Path, past: Sequence[Path], samples: int, settings: dict[str, Any], out: Path) -> None:
-    from knotwork.cli import data, dynamic
+    from knotwork.cli.dynamic import load_plant, played_inputs
 
     with working("Designing"):
-        plant = dynamic.load_plant(model)
-        names, reading = list(plant.inputs), Reading()
-        records = [dynamic.clocked(data.read(path, reading), names, reading, path, plant.dt) for path in past]
-        played = [record.frame.dropna() for record in records]
-        signal = plant.next_experiment(samples, u=played or None, **settings)
-    _write(np.reshape(signal, (samples, -1)), names, plant.dt, out)
+        plant = load_plant(model)
+        signal = plant.next_experiment(samples, u=[played_inputs(plant, path) for path in past] or None, **settings)
+    _write(np.reshape(signal, (samples, -1)), plant.inputs, plant.dt, out)
 
 
 def _write(signal: np.ndarray, names: Sequence[str], dt: float | None, out: Path) -> None:

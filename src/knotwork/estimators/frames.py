@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -53,14 +53,18 @@ def as_array(data: Any, what: str) -> pd.DataFrame | Array:
     return pd.DataFrame(array) if array.dtype.names else array
 
 
-def require_same_order(X: Any, other: Any, what: str) -> None:
+def is_labelled(data: Any) -> TypeGuard[pd.DataFrame | pd.Series]:
+    return isinstance(data, pd.DataFrame | pd.Series)
+
+
+def require_same_order(data: Any, other: Any, what: str, first: str = "X") -> None:
     """Rows are paired by position. Where their labels would pair them otherwise, only the user knows which is meant."""
-    if isinstance(X, pd.DataFrame | pd.Series) and isinstance(other, pd.DataFrame | pd.Series):
-        ours, theirs = X.index, other.index
+    if is_labelled(data) and is_labelled(other):
+        ours, theirs = data.index, other.index
         if len(ours) == len(theirs) and not ours.equals(theirs) and ours.is_unique and ours.isin(theirs).all():
             raise DataError(
-                f"X and {what} have the same row labels in different orders; pass {what}.loc[X.index] to pair rows "
-                f"by label, or {what}.to_numpy() to pair them by position"
+                f"{first} and {what} have the same row labels in different orders; pass {what}.loc[{first}.index] to "
+                f"pair rows by label, or {what}.to_numpy() to pair them by position"
             )
 
 
@@ -131,7 +135,7 @@ def numbers(table: pd.DataFrame | Array, columns: Sequence[Column], what: str) -
 
 def labelled_like(values: Array, data: Any, names: Sequence[str], flat: bool) -> Any:
     """[row, output] values, one-dimensional if the target was, and labelled if the rows are."""
-    if not isinstance(data, pd.DataFrame | pd.Series):
+    if not is_labelled(data):
         return values[:, 0] if flat else values
     return pd.Series(values[:, 0], data.index, name=names[0]) if flat else pd.DataFrame(values, data.index, list(names))
 

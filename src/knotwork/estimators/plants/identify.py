@@ -20,7 +20,7 @@ from knotwork.dynamics.running.scores import assessed
 from knotwork.effort import exhausted, limited, report
 from knotwork.errors import SettingError, require_choice
 from knotwork.estimators.plants.intake import Intake, take_in
-from knotwork.estimators.plants.planning import plan_of
+from knotwork.estimators.plants.planning import Settings, plan_of
 from knotwork.estimators.plants.plant import Plant
 from knotwork.estimators.regressors.base import Regressor, seed_of
 from knotwork.estimators.regressors.spline import SplineRegressor
@@ -78,7 +78,7 @@ def identify(
 
     `knowledge` lists bounds on outputs, steady states and the signs of their gains. `loss="robust"` leaves out spikes.
     """
-    settings = {name: value for name, value in locals().items() if name not in ("u", "y", "mask", "validation")}
+    settings = Settings(**{name: value for name, value in locals().items() if name in Settings._fields})
     require_choice("loss", loss, ("squared", "robust"))
     spikes, seed = Spikes() if loss == "robust" else None, seed_of(random_state)
     take = functools.partial(take_in, u, y, mask, validation, settings, spikes)
@@ -101,7 +101,7 @@ def identify(
         report("measuring the errors")
         model = intake.marked(with_observer(model.replace(notes=notes), records))
         model = model.replace(extras=(*model.extras, Coverage.of(model, intake.rows)))
-        return Plant(assessed(model, intake.rows, intake.unseen), settings)
+        return Plant(assessed(model, intake.rows, intake.unseen), settings._asdict())
 
 
 class _Fit(NamedTuple):
@@ -112,10 +112,10 @@ class _Fit(NamedTuple):
 
 
 def _fit_robustly(
-    spikes: Spikes, intake: Intake, take: Callable[[], Intake], settings: dict[str, Any], seed: int
+    spikes: Spikes, intake: Intake, take: Callable[[], Intake], settings: Settings, seed: int
 ) -> tuple[Intake, _Fit]:
     """Fit and judge the spikes in turn, until they stay the same. A first race is a short one."""
-    short = settings["equations"] is None and settings["form"] != "linear"
+    short = settings.equations is None and settings.form != "linear"
     for turn in range(ROUNDS):
         plan = intake.planned(plan_of(intake.records, settings, seed))
         is_trial = short and turn == 0 and plan.effort > 0.3
@@ -127,20 +127,20 @@ def _fit_robustly(
     return intake._replace(notes=[*intake.notes, note]), fit
 
 
-def _fit(intake: Intake, plan: Plan, settings: dict[str, Any]) -> _Fit:
+def _fit(intake: Intake, plan: Plan, settings: Settings) -> _Fit:
     records, named = intake.records, intake.given.named
-    knowledge, text = listed_items(settings["knowledge"]), settings["equations"]
-    words = {name: settings[name] for name in _SPLINE_WORDS if settings[name] is not None}
-    regressor = settings["regressor"]
+    knowledge, text = listed_items(settings.knowledge), settings.equations
+    words = settings.given(*_SPLINE_WORDS)
+    regressor = settings.regressor
     if text is not None:
         from knotwork.dynamics.grey_box.fit import fit_grey_box, plant_knowledge
         from knotwork.dynamics.grey_box.shapes import split_knowledge
 
-        unused = [name for name in (*_SIZES, *_SPLINE_WORDS, "regressor") if settings[name] is not None]
+        unused = list(settings.given(*_SIZES, *_SPLINE_WORDS, "regressor"))
         if unused or plan.form != "auto":
             raise SettingError(f"the equations fix the structure, so {(unused or ['form'])[0]} cannot be set too")
         own, others = split_knowledge(text, knowledge)
-        known, extrapolation = plant_knowledge(text, others, records, named), settings["extrapolation"]
+        known, extrapolation = plant_knowledge(text, others, records, named), settings.extrapolation
         grey = fit_grey_box(text, records, knowledge=own, seed=plan.seed, named=named, extrapolation=extrapolation)
         return _Fit(grey.model, known, lambda: grey.honouring(known))
     known = PlantKnowledge.of(knowledge, records)

@@ -22,6 +22,7 @@ from knotwork.dynamics.running.resampling import averaged
 from knotwork.effort import report
 from knotwork.errors import DataError, SettingError
 from knotwork.estimators.plants import signals
+from knotwork.estimators.plants.planning import Settings
 from knotwork.estimators.plants.signals import Signals
 from knotwork.words import counted, listed, number
 
@@ -56,14 +57,12 @@ class Intake(NamedTuple):
         return model.replace(stride=self.stride, given_dt=given.dt, inputs=self.rows.inputs, outputs=self.rows.outputs)
 
 
-def take_in(
-    u: Any, y: Any, mask: Any, validation: Any, settings: Mapping[str, Any], spikes: Spikes | None = None
-) -> Intake:
-    given = signals.signals_of(u, y, settings["dt"], mask, settings["time"])
+def take_in(u: Any, y: Any, mask: Any, validation: Any, settings: Settings, spikes: Spikes | None = None) -> Intake:
+    given = signals.signals_of(u, y, settings.dt, mask, settings.time)
     limits.require_within("the number of candidate inputs", len(given.inputs), MOST_TAGS)
     stride, notes = _asked_stride(settings, given.dt), list(given.notes)
     pieces, frozen = _thawed(given.pieces)
-    pieces, unseen = _set_aside(pieces, validation, given, settings["time"])
+    pieces, unseen = _set_aside(pieces, validation, given, settings.time)
     pieces = spikes.blanked(pieces) if spikes else pieces
     kept = _choose_inputs(pieces, given, settings, notes)
     if len(kept) < len(given.inputs):
@@ -94,11 +93,11 @@ def take_in(
     return Intake(records, rows, rows.having(later) if later else None, stride, loops, given._replace(pieces=[]), notes)
 
 
-def _asked_stride(settings: Mapping[str, Any], dt: float | None) -> int | None:
+def _asked_stride(settings: Settings, dt: float | None) -> int | None:
     """None leaves it to the data."""
-    step = settings["resample"]
+    step = settings.resample
     if step is None:
-        return 1 if any(settings[name] is not None for name in _FIX_THE_STEP) else None
+        return 1 if settings.given(*_FIX_THE_STEP) else None
     if step is False:
         return 1
     if not isinstance(step, numbers.Real):
@@ -107,7 +106,7 @@ def _asked_stride(settings: Mapping[str, Any], dt: float | None) -> int | None:
         except (TypeError, ValueError):
             step = math.nan
     if step is True or not 0 < step < math.inf:
-        raise SettingError(f"resample must be a sample time, such as 30 or '30s', not {settings['resample']!r:.60}")
+        raise SettingError(f"resample must be a sample time, such as 30 or '30s', not {settings.resample!r:.60}")
     if step < 0.99 * (dt or 1):
         raise SettingError(f"resample={step:g} is shorter than the sample time of the data, {dt or 1:g}")
     limits.require_within("the number of rows in a working step", round(step / (dt or 1)), LONGEST_STRIDE)
@@ -148,14 +147,12 @@ def _surveyed(pieces: Sequence[Experiment], inputs: Sequence[str], outputs: Sequ
     return Records.of(filled, inputs, outputs)
 
 
-def _choose_inputs(
-    pieces: list[Experiment], given: Signals, settings: Mapping[str, Any], notes: list[str]
-) -> list[int]:
-    if not isinstance(settings["keep_inputs"], bool):
-        raise SettingError(f"keep_inputs must be True or False, not {settings['keep_inputs']!r:.60}")
+def _choose_inputs(pieces: list[Experiment], given: Signals, settings: Settings, notes: list[str]) -> list[int]:
+    if not isinstance(settings.keep_inputs, bool):
+        raise SettingError(f"keep_inputs must be True or False, not {settings.keep_inputs!r:.60}")
     kept = list(range(len(given.inputs)))
-    named = isinstance(settings["lags"], Mapping) or hasattr(settings["delay"], "__len__")
-    if len(kept) < 2 or named or settings["keep_inputs"] or any(settings[name] for name in _NAME_INPUTS):
+    named = isinstance(settings.lags, Mapping) or hasattr(settings.delay, "__len__")
+    if len(kept) < 2 or named or settings.keep_inputs or any(settings.given(*_NAME_INPUTS).values()):
         return kept
     report("choosing the inputs")
     records = _surveyed(pieces, given.inputs, given.outputs)

@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from knotwork import limits
 from knotwork.dynamics.forms.narx import LONGEST_LAG, Lag, lags_up_to
@@ -14,26 +14,56 @@ from knotwork.errors import SettingError, require_choice, require_count
 from knotwork.models.columns import position_of
 
 
+class Settings(NamedTuple):
+    """The arguments of `identify` other than the data, as the caller gave them."""
+
+    form: str
+    lags: Any
+    delay: Any
+    n_states: int | None
+    n_curves: int | None
+    dt: float | None
+    time: Any
+    resample: Any
+    keep_inputs: bool
+    equations: str | None
+    regressor: Any
+    terms: Sequence[Any] | None
+    degree: int | None
+    max_rules: int | None
+    search: Any
+    criterion: str | None
+    knowledge: Sequence[Any] | None
+    loss: str
+    extrapolation: str
+    effort: float
+    random_state: Any
+    n_jobs: int | None
+    max_time: float | None
+
+    def given(self, *names: str) -> dict[str, Any]:
+        """Those of the named settings that were set."""
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+
 def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
     require_count(name, value, least)
     limits.require_within(name, int(value), int(value) if most is None else most)
     return int(value)
 
 
-def plan_of(records: Records, settings: Mapping[str, Any], seed: int) -> Plan:
-    form, work, n_jobs = settings["form"], settings["effort"], settings["n_jobs"]
+def plan_of(records: Records, settings: Settings, seed: int) -> Plan:
+    form, work, n_jobs = settings.form, settings.effort, settings.n_jobs
     require_choice("form", form, FORMS)
-    require_choice("extrapolation", settings["extrapolation"], ("linear", "hold"))
+    require_choice("extrapolation", settings.extrapolation, ("linear", "hold"))
     limits.require_within("the number of inputs and outputs", len(records.inputs + records.outputs), MOST_SIGNALS)
     if not (isinstance(work, numbers.Real) and 0 < float(work) < math.inf):
         raise SettingError(f"effort must be a positive number, not {work!r}")
     require_jobs(n_jobs)
-    n_states, n_curves = (
-        None if settings[name] is None else whole_number(name, settings[name], 1, most)
-        for name, most in (("n_states", MOST_STATES), ("n_curves", MOST_CURVES))
-    )
-    lags, delays = _lags(settings["lags"], records), _delays(settings["delay"], records)
-    if isinstance(settings["lags"], Mapping):
+    n_states = None if settings.n_states is None else whole_number("n_states", settings.n_states, 1, MOST_STATES)
+    n_curves = None if settings.n_curves is None else whole_number("n_curves", settings.n_curves, 1, MOST_CURVES)
+    lags, delays = _lags(settings.lags, records), _delays(settings.delay, records)
+    if isinstance(settings.lags, Mapping):
         if delays is not None:
             raise SettingError("lags given signal by signal already hold the delay; leave delay out")
         delays = (0,) * len(records.inputs)
@@ -44,9 +74,9 @@ def plan_of(records: Records, settings: Mapping[str, Any], seed: int) -> Plan:
         raise SettingError("a time series is modelled from its own lags; leave out form, n_states and n_curves")
     if n_curves and form == "linear":
         raise SettingError("a linear model has no curves; leave n_curves out")
-    sizes = {"lags": lags, "delays": delays, "n_states": n_states, "n_curves": n_curves}
+    sizes: dict[str, Any] = {"lags": lags, "delays": delays, "n_states": n_states, "n_curves": n_curves}
     form = "state_space" if n_curves else form
-    return Plan(form, extrapolation=settings["extrapolation"], effort=float(work), seed=seed, n_jobs=n_jobs, **sizes)  # type: ignore[arg-type]
+    return Plan(form, extrapolation=settings.extrapolation, effort=float(work), seed=seed, n_jobs=n_jobs, **sizes)
 
 
 def _delays(given: Any, records: Records) -> tuple[int, ...] | None:

@@ -1,7 +1,7 @@
 """A fitted dynamic model as users meet it."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +9,6 @@ import pandas as pd
 
 from knotwork.dynamics.experiments.next_experiment import next_experiment
 from knotwork.dynamics.grey_box.fit import Estimates
-from knotwork.dynamics.historian.gaps import runs_of
 from knotwork.dynamics.model import DynamicModel
 from knotwork.dynamics.records import Experiment
 from knotwork.dynamics.running import operating
@@ -17,8 +16,9 @@ from knotwork.dynamics.running.coverage import Coverage, coverage_labels
 from knotwork.dynamics.running.resampling import block_means, predict_rows, simulate_rows, step_rows, within_steps
 from knotwork.dynamics.running.states import resting_state
 from knotwork.errors import DataError, SettingError
+from knotwork.estimators.frames import is_labelled
 from knotwork.estimators.plants import signals
-from knotwork.estimators.plants.clocks import Sheet, has_times
+from knotwork.estimators.plants.clocks import has_times
 from knotwork.estimators.plants.planning import whole_number
 from knotwork.estimators.plants.views import PlantViews
 from knotwork.explain.plants.rules import plant_rules
@@ -62,12 +62,10 @@ class Stepper:
     __call__ = step
 
 
-def _by_stretches(sheet: Sheet, run: Callable[[Experiment], Array]) -> Array:
-    """Outputs on the caller's rows. The run starts afresh after each gap in time."""
-    whole, outputs = Experiment.of(sheet.u, sheet.y), np.full(sheet.y.shape, np.nan)
-    for start, stop in runs_of(np.isfinite(sheet.u).all(axis=1)).tolist():
-        outputs[start:stop] = run(whole[start:stop])
-    return sheet.to_rows(outputs)
+def coverage_of(model: DynamicModel) -> Coverage:
+    if (known := model.extra(Coverage)) is None:
+        raise SettingError("this model does not know where its training data lay")
+    return known
 
 
 class Plant(PlantViews):
@@ -127,36 +125,32 @@ class Plant(PlantViews):
 
         A time series takes the number of samples for `u`. Lists of experiments give a list.
         """
-        runs = [self._simulate(*each) for each in signals.recordings(u=u, y_init=y_init)]
+        runs = [
+            signals.like_given(self.model_, self._free_runs(one_u, first), one_u)
+            for one_u, first in signals.recordings(u=u, y_init=y_init)
+        ]
         return runs if signals.is_several(u) else runs[0]
 
-    def _simulate(self, u: Any, y_init: Any) -> Any:
+    def _free_runs(self, u: Any, y_init: Any, known: Coverage | None = None) -> Array:
+        """The outputs, or with `known` their coverage codes. The run starts afresh after each gap in time."""
         sheet, count = signals.run_for(self.model_, u, y_init, self._time_in(u))
 
         def run(piece: Experiment) -> Array:
-            return simulate_rows(self.model_, piece.u, piece.y[: max(count - piece.first_row, 0)])
+            y = simulate_rows(self.model_, piece.u, piece.y[: max(count - piece.first_row, 0)])
+            return y if known is None else known.codes(piece.u, y)[:, None]
 
-        return signals.like_given(self.model_, _by_stretches(sheet, run), u)
+        return sheet.by_stretches(run, len(self.outputs) if known is None else 1)
 
     def coverage(self, u: Any, y_init: Any = None) -> Any:
         """For each row of that simulation: "supported" by the training records, in a "gap" or "outside" their ranges.
 
         With all measured rows as `y_init`, it judges the record itself.
         """
-        if (known := self.model_.extra(Coverage)) is None:
-            raise SettingError("this model does not know where its training data lay")
-        runs = [self._coverage(known, *each) for each in signals.recordings(u=u, y_init=y_init)]
+        known, runs = coverage_of(self.model_), []
+        for one_u, first in signals.recordings(u=u, y_init=y_init):
+            labels = coverage_labels(self._free_runs(one_u, first, known)[:, 0])
+            runs.append(pd.Series(labels, one_u.index, name="coverage") if is_labelled(one_u) else labels)
         return runs if signals.is_several(u) else runs[0]
-
-    def _coverage(self, known: Coverage, u: Any, y_init: Any) -> Any:
-        sheet, count = signals.run_for(self.model_, u, y_init, self._time_in(u))
-
-        def run(piece: Experiment) -> Array:
-            y = simulate_rows(self.model_, piece.u, piece.y[: max(count - piece.first_row, 0)])
-            return known.codes(piece.u, y)[:, None]
-
-        labels = coverage_labels(_by_stretches(sheet, run)[:, 0])
-        return pd.Series(labels, u.index, name="coverage") if isinstance(u, pd.DataFrame | pd.Series) else labels
 
     def supported(self, u: Any, y_init: Any = None) -> Any:
         """Whether each row of that simulation lies among the training rows."""
@@ -176,7 +170,7 @@ class Plant(PlantViews):
         if y is None:
             raise DataError("predict needs the measured outputs y; for a free run from u alone, call simulate")
         sheet = self._sheet(u, y)
-        outputs = _by_stretches(sheet, lambda piece: predict_rows(self.model_, piece, horizon))
+        outputs = sheet.by_stretches(lambda piece: predict_rows(self.model_, piece, horizon), len(self.outputs))
         return signals.like_given(self.model_, outputs, *((u, y) if has_times(u) else (y, u)))
 
     def stepper(self, u: Any = None, y_init: Any = None, *, state: Any = None) -> Stepper:

@@ -13,11 +13,11 @@ from knotwork.dynamics.model import DynamicModel
 from knotwork.dynamics.records import Experiment, default_names
 from knotwork.errors import DataError, SettingError, suggestion
 from knotwork.estimators import frames
-from knotwork.estimators.plants.clocks import Sheet, aligned, has_times, on_clock, split_times
+from knotwork.estimators.plants.clocks import Sheet, aligned, on_clock, rows_of_start, split_times, with_skipped_rows
 from knotwork.models.columns import Column
 from knotwork.tables.roles import row_indexes
 from knotwork.values import Array
-from knotwork.words import listed
+from knotwork.words import listed, number
 
 
 class Signals(NamedTuple):
@@ -108,6 +108,9 @@ def _sheet(like: Signals, u: Any, y: Any, mask: Any = None, time: Any = None, of
     if u is None and like.inputs:
         raise DataError(f"u is missing, and the model needs {', '.join(map(repr, like.inputs))}")
     u, y, times = split_times(u, y if time is False else aligned(u, y), time, like.inputs + like.outputs)
+    frames.require_same_order(u, y, "y", "u")
+    frames.require_same_order(u, mask, "mask", "u")
+    frames.require_same_order(y, mask, "mask", "y")
     measured = matrix_of(y, like.outputs, like.named, "y")
     driven = np.zeros((len(measured), 0)) if u is None else matrix_of(u, like.inputs, like.named, "u", offered)
     if len(driven) != len(measured):
@@ -115,7 +118,8 @@ def _sheet(like: Signals, u: Any, y: Any, mask: Any = None, time: Any = None, of
     keep = np.ones(len(measured), bool) if mask is None else np.asarray(mask)
     if keep.shape != (len(measured),) or keep.dtype != bool:
         raise DataError(f"mask must hold True or False for each of the {len(measured)} rows")
-    return on_clock(Sheet(driven, measured, keep), times, like.dt)
+    sheet = Sheet(driven, measured, keep)
+    return with_skipped_rows(sheet, u, y) if times is None and time is not False else on_clock(sheet, times, like.dt)
 
 
 def _pieces(sheet: Sheet, source: int) -> list[Experiment]:
@@ -127,7 +131,8 @@ def signals_of(u: Any, y: Any, dt: float | None = None, mask: Any = None, time: 
     if dt is not None and not (isinstance(dt, numbers.Real) and 0 < dt < np.inf):
         raise SettingError(f"dt must be a positive number, not {dt!r}")
     first_u, first_y = recordings(u=u, y=y)[0]
-    first_u, first_y, _ = split_times(first_u, first_y, time)
+    columns = [*getattr(first_u, "columns", ()), *getattr(first_y, "columns", ())]
+    first_u, first_y, times = split_times(first_u, first_y, time)
     names, named, notes = [], False, []
     for data, letter in ((first_u, "u"), (first_y, "y")):
         table = np.zeros((0, 0)) if data is None else _table(data, letter)
@@ -148,8 +153,11 @@ def signals_of(u: Any, y: Any, dt: float | None = None, mask: Any = None, time: 
         given.pieces.extend(_pieces(sheet, source))
         given.positions.append(None if sheet.clock is None else sheet.clock.positions)
         if sheet.clock is not None:
-            given = given._replace(dt=sheet.clock.dt)
+            given = given._replace(dt=sheet.clock.dt or given.dt)
             notes += [f"Times{f' of experiment {source + 1}' * (len(several) > 1)}: {n}." for n in sheet.clock.notes]
+    if time is None and times is not None and times.dtype.kind not in "Mm" and times.name in columns and given.dt:
+        step = f"with a step of {number(given.dt)}"
+        notes.insert(0, f"Taken for the clock: {times.name!r}, {step}. With time=False it would be a signal.")
     return given._replace(notes=tuple(notes))
 
 
@@ -182,16 +190,16 @@ def sheet_for(model: DynamicModel, u: Any, y: Any, time: Any = None) -> Sheet:
     for note in sheet.clock.notes if sheet.clock else ():
         if "interpolated" in note:
             warnings.warn(note, stacklevel=4)
-    filled = gaps.bridged(sheet.u, gaps.BRIDGED_STEPS * model.stride)
-    if (missing := np.isnan(filled)).any():
+    sheet = sheet.bridged(gaps.BRIDGED_STEPS * model.stride)
+    if (missing := np.isnan(sheet.u)).any():
         # A row beside a gap in time may lie between two ticks, of which one is empty.
-        rows = np.arange(len(filled)) if sheet.clock is None else np.nan_to_num(sheet.clock.positions).astype(int)
+        rows = np.arange(len(missing)) if sheet.clock is None else np.nan_to_num(sheet.clock.positions).astype(int)
         for row, column in np.argwhere(missing[rows])[:1]:
             raise DataError(
                 f"u has no value for {model.inputs[column].name!r} at row {row}, in a gap too long to bridge; "
                 "fill it or split the run there"
             )
-    return sheet._replace(u=filled)
+    return sheet
 
 
 def run_for(model: DynamicModel, u: Any, y_init: Any = None, time: Any = None) -> tuple[Sheet, int]:
@@ -205,8 +213,7 @@ def run_for(model: DynamicModel, u: Any, y_init: Any = None, time: Any = None) -
         first = outputs_for(model, split_times(None, y_init, None, _names(model.outputs))[1], "y_init")
         if (count := len(first)) > len(y):
             raise DataError(f"y_init has {count} rows, more than the {len(y)} of u, whose first rows it matches")
-        labelled = has_times(u) and has_times(y_init) and u.index.is_unique and y_init.index.isin(u.index).all()
-        y[u.index.get_indexer(y_init.index) if labelled else slice(count)] = first
+        y[rows_of_start(u, y_init, time, _names(model.inputs + model.outputs))] = first
     sheet = sheet_for(model, u, y, time)
     if sheet.clock is not None and len(known := np.flatnonzero(np.isfinite(sheet.y).any(axis=1))):
         count = int(known[-1]) + 1
@@ -241,5 +248,5 @@ def point_for(model: DynamicModel, u: Any) -> Array:
 
 def like_given(model: DynamicModel, values: Array, *given: Any) -> Any:
     """Outputs in the shape they were fitted in, labelled like the first of `given` that is."""
-    labelled = next((each for each in given if isinstance(each, pd.DataFrame | pd.Series)), None)
+    labelled = next((each for each in given if frames.is_labelled(each)), None)
     return frames.labelled_like(values, labelled, _names(model.outputs), model.flat)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import knotwork
-from knotwork.dynamics.historian.gaps import runs_of
 from knotwork.dynamics.model import DynamicModel
 from knotwork.dynamics.records import Experiment, first_rows
 from knotwork.dynamics.running.observer import predict_ahead, settling_rows
@@ -66,9 +65,7 @@ class PlantViews(Exports):
 
     def _last_piece(self, u: Any, y: Any) -> Experiment:
         """The steps that lead up to the last row without a break. Its output need not be known."""
-        sheet = self._sheet(u, y)
-        start = runs_of(np.isfinite(sheet.u).all(axis=1))[-1, 0]
-        return ending(Experiment.of(sheet.u, sheet.y)[start:], self.model_.stride)
+        return ending(self._sheet(u, y).stretches()[-1], self.model_.stride)
 
     def _warmed(self, u: Any, y: Any, warmup: int | None) -> list[tuple[Experiment, int]]:
         """The unbroken pieces of a record, each with the number of rows that only set its state."""
