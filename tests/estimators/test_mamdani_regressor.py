@@ -8,10 +8,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import knotwork as kw
 from knotwork.errors import DataError, KnowledgeError, LimitError, SettingError
 from knotwork.search.mamdani import design as mamdani
-from knotwork.search.mamdani.growth import Steps
-from knotwork.search.task import Task
 from knotwork.training.breakpoints import covered
-from knotwork.training.samples import Samples
 
 SMALL = {"population": 4, "generations": 4, "clones": 3, "infections": 2}
 
@@ -179,11 +176,3 @@ def test_knowledge_names_a_rule_bases_outputs_as_written(output):
     heat = np.linspace(0, 40, 30)
     tuned = kw.RuleBase("\n".join(lines), output=output, knowledge=knowledge).fit(heat[:, None], 2 * heat)
     assert tuned.predict([[0], [40]]).tolist() == [20, 70]
-
-
-def test_a_stalled_growth_tries_the_splits_of_other_rules(rng):
-    X, y = surface(rng)
-    network = kw.MamdaniRegressor(n_rules=4).fit(X, y).model_.outputs[0].network
-    splits = list(Steps(network, Task.of(Samples.of(X, y))).more_rules(3))
-    assert [split.n_rules for split in splits] == [5] * 3
-    assert len({split.predict(X).tobytes() for split in splits}) == 3

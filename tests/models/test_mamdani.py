@@ -7,7 +7,7 @@ import knotwork as kw
 from knotwork.errors import SettingError
 from knotwork.models.rules import OPEN
 from knotwork.storage.rule_reader import model_of_words
-from knotwork.training.breakpoints import Breakpoints, covered, probes_for, tune
+from knotwork.training.breakpoints import GraphBreakpoints, TuningRows, covered
 from knotwork.training.levenberg_marquardt import Training
 from knotwork.training.samples import Samples
 
@@ -100,7 +100,7 @@ def test_the_thesis_rule_base_for_the_arm():
 @pytest.mark.parametrize("text", [*(TIPPER + operators for operators in OPERATORS), VALVE])
 def test_the_gradient_agrees_with_finite_differences(text, rng):
     X = rng.uniform(0, 10, (40, 2)) * ([10, 0.5] if text is VALVE else 1)
-    problem = Breakpoints(network_of(text), Samples.of(X, rng.uniform(5, 25, 40)), 2.0, probes_for(X))
+    problem = GraphBreakpoints(network_of(text), TuningRows(Samples.of(X, rng.uniform(5, 25, 40))))
     point = rng.uniform(0.005, 0.02, len(problem.start))
     expected = finite_differences(lambda at: np.array([problem.cost(at)]), point).ravel()
     np.testing.assert_allclose(problem.linearise(point).gradient, expected, rtol=1e-4, atol=1e-4)
@@ -111,7 +111,8 @@ def test_training_recovers_moved_sets_and_keeps_them_in_order(operators, rng):
     X, start = rng.uniform(0, 10, (300, 2)), network_of(TIPPER + operators)
     moved = TIPPER.replace("(6, 9)", "(5, 8)").replace("(18, 25, 30)", "(19, 28, 33)").replace("(0, 1.5)", "(1, 1)")
     samples = Samples.of(X, network_of(moved + operators).predict(X))
-    tuned = tune(start, samples, Training(max_iterations=40), stiffness=0.1)[0]
+    problem = GraphBreakpoints(start, TuningRows(samples))
+    tuned = problem.network(problem.tuned(Training(max_iterations=40), stiffness=0.1).parameters)
     assert samples.error(tuned) < 1e-3 * samples.error(start)
     assert (np.diff(tuned.conclusions) >= 0).all() and tuned.rules == start.rules and tuned.default == start.default
     excellent = next(each.points for each in tuned.sets if each.name == "excellent")

@@ -1,7 +1,5 @@
 """Variable projection against finite differences and SciPy, with the best weights recomputed by plain algebra."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from differences import finite_differences
@@ -16,10 +14,10 @@ from knotwork.models.coding import Coding
 from knotwork.models.rbf import RBFNetwork
 from knotwork.models.spline import SplineNetwork, Submodel
 from knotwork.training import samples as samples_module
-from knotwork.training.graph_loss import GraphLoss, train_graph
+from knotwork.training.anchored import Anchor
 from knotwork.training.levenberg_marquardt import Stop, Training
 from knotwork.training.samples import Samples, dense
-from knotwork.training.separable import Anchor, Joint, Projected, SquaredLoss, train
+from knotwork.training.separable import Joint, Projected, SquaredLoss, train
 
 X, y = rows(300)
 SAMPLES = Samples(X, y, np.random.default_rng(2).uniform(0.5, 1.5, len(y)))
@@ -181,23 +179,3 @@ def test_early_stopping_ends_before_the_noise_is_learned(jacobian, rng):
 def test_joint_training_refuses_constraints():
     with pytest.raises(KnowledgeError, match="joint"):
         train(network_of("plain"), loss_for(network_of("plain"), True), Training(jacobian="joint"))
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_the_graph_loss_agrees_with_finite_differences(kind):
-    problem = GraphLoss(network_of(kind), SAMPLES, leak=0.3)
-
-    def errors(point):
-        return np.r_[ROOTS * (problem.network(point).predict(X) - y), np.sqrt(0.3) * (point - problem.start)]
-
-    point = problem.start + 0.1
-    local, jacobian = problem.linearise(point), finite_differences(errors, point)
-    assert local.cost == pytest.approx(problem.cost(point)) == errors(point) @ errors(point) / 2
-    assert local.gradient == pytest.approx(errors(point) @ jacobian, rel=1e-5, abs=1e-5)
-    assert local.matrix == pytest.approx(jacobian.T @ jacobian, rel=1e-5, abs=1e-5)
-
-
-def test_training_through_the_graph_finds_the_linear_solution():
-    network = network_of("normalised")
-    trained, _ = train_graph(network, SAMPLES, TIGHT)
-    assert trained.linear == pytest.approx(replace(loss_for(network), penalty=None).solve(network).network.linear)

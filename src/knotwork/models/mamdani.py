@@ -12,7 +12,7 @@ from knotwork.graph.axis import Axis
 from knotwork.graph.operations import Builder, Centroid, Spline, Trapezoids, require
 from knotwork.graph.program import Program
 from knotwork.models.network import Network
-from knotwork.models.rules import ANY, OPEN, POINTS, FuzzySet, RuleBlock
+from knotwork.models.rules import ANY, POINTS, FuzzySet, RuleBlock
 from knotwork.values import Array, Frozen
 from knotwork.words import counted
 
@@ -240,24 +240,6 @@ class RuleNetwork(Frozen, Network, frozen=True):
     def _fuzzy_set(self, premise: int) -> FuzzySet:
         chosen = self.sets[max(premise, ~premise)]
         return FuzzySet(chosen.shape, tuple(chosen.points.tolist()), chosen.name, negated=premise < 0)
-
-
-def boxed(premises: Array, conclusions: Array, like: RuleNetwork) -> RuleNetwork:
-    """Rules with trapezoids of their own, from premises[rule, input, point]. One open on both sides is left out."""
-    used = (premises[:, :, 0] > -OPEN) | (premises[:, :, 3] < OPEN)
-    sets = tuple(InputSet(int(index), "trapezoid", premises[rule, index].copy()) for rule, index in np.argwhere(used))
-    ends = np.r_[0, used.sum(axis=1).cumsum()].tolist()
-    rules = tuple(FuzzyRule(tuple(range(ends[at], ends[at + 1])), at) for at in range(len(premises)))
-    return like.replace(sets=sets, conclusions=conclusions.copy(), rules=rules)
-
-
-def boxes(network: RuleNetwork) -> Array:
-    """The premises that `boxed` took."""
-    premises = np.tile([-OPEN, -OPEN, OPEN, OPEN], (network.n_rules, network.n_inputs, 1))
-    for box, rule in zip(premises, network.rules, strict=True):
-        for at in rule.premises:
-            box[network.sets[at].input] = network.sets[at].points
-    return premises
 
 
 def _cut_sums(builder: Builder, groups: Sequence[Sequence[int]], conclusions: Array) -> tuple[int, int]:

@@ -12,10 +12,11 @@ import numpy as np
 
 from knotwork import effort
 from knotwork.knowledge.linear import Quadric
+from knotwork.training.anchored import Anchor
 from knotwork.training.evidence import LEAST_NOISE, Posterior, Sums
 from knotwork.training.levenberg_marquardt import Stop, Training
 from knotwork.training.samples import Samples, dense
-from knotwork.training.separable import Anchor, Family, Solved, SquaredLoss, train
+from knotwork.training.separable import Family, Solved, SquaredLoss, train
 from knotwork.values import Array
 
 BURST = 8
@@ -115,7 +116,7 @@ def _assess(
     if anchor is not None:
         matrix, cross, _, _ = loss.sums(network)
         products, precisions = np.block([[products, cross], [cross.T, matrix]]), np.r_[precisions, anchor.strengths]
-        energy += anchor.strengths @ (network.nonlinear - anchor.centre) ** 2
+        energy += anchor.squares(network.nonlinear)
     # The network stands where it is, so the posterior is asked only for its curvature.
     posterior = Posterior(Sums(products, np.zeros(len(products)), rows, lambda _: energy / variance), 1 / precisions)
     freedom, mean_square = float(posterior.freedom.sum()), samples.mean_square(solved.errors)

@@ -69,6 +69,8 @@ class Samples:
 
     def split(self, share: float, seed: int) -> tuple["Samples", "Samples"]:
         """The rows that are kept, and a random share that is held out."""
+        if not share:
+            return self, self[:0]
         held = held_out(len(self), share, seed)
         return self[~held], self[held]
 

@@ -24,7 +24,8 @@ from knotwork.errors import KnowledgeError
 from knotwork.knowledge.linear import Constrain, Constraints, Quadric
 from knotwork.models.network import Matrix, Separable
 from knotwork.models.spline import SplineNetwork
-from knotwork.training.levenberg_marquardt import Outcome, Problem, Quadratic, Training, minimise
+from knotwork.training.anchored import Anchor, NetworkProblem
+from knotwork.training.levenberg_marquardt import Outcome, Quadratic, Training
 from knotwork.training.samples import Samples, dense, gram
 from knotwork.training.weights import WeightSolver
 from knotwork.values import Array
@@ -116,7 +117,7 @@ class _Tangent(Separable):
         return self.network.sensitivity(X)
 
 
-class Projected(Problem, Generic[Family]):
+class Projected(NetworkProblem, Generic[Family]):
     """The cost as a function of v alone. The loss may be any with `solve`, `sums`, `pull` and `constraints`."""
 
     def __init__(self, network: Family, loss: SquaredLoss, jacobian: str = "kaufman") -> None:
@@ -198,7 +199,7 @@ class Projected(Problem, Generic[Family]):
         return np.maximum(steps, 1e3 * np.spacing(sizes))
 
 
-class Joint(Problem, Generic[Family]):
+class Joint(NetworkProblem, Generic[Family]):
     """The cost as a function of (w, v) together."""
 
     def __init__(self, network: Family, loss: SquaredLoss) -> None:
@@ -226,34 +227,6 @@ class Joint(Problem, Generic[Family]):
         return Quadratic(self.cost(parameters), gradient, np.block([[products, dense(cross)], [cross.T, matrix]]))
 
 
-class Anchor(NamedTuple):
-    """Adds sum(strengths * (v - centre)**2) to the sum of squares."""
-
-    strengths: Array
-    centre: Array
-
-
-class Anchored(Problem):
-    """Another problem, with an anchor on all its parameters."""
-
-    def __init__(self, problem: Problem, anchor: Anchor) -> None:
-        self.problem, self.anchor = problem, anchor
-
-    def _half(self, parameters: Array) -> float:
-        return float(self.anchor.strengths @ (parameters - self.anchor.centre) ** 2) / 2
-
-    def cost(self, parameters: Array) -> float:
-        return self.problem.cost(parameters) + self._half(parameters)
-
-    def repair(self, trial: Array, current: Array) -> Array:
-        return self.problem.repair(trial, current)
-
-    def linearise(self, parameters: Array) -> Quadratic:
-        (cost, gradient, matrix), (strengths, centre) = self.problem.linearise(parameters), self.anchor
-        gradient = gradient + strengths * (parameters - centre)
-        return Quadratic(cost + self._half(parameters), gradient, matrix + np.diag(strengths))
-
-
 def train(
     network: Family,
     loss: SquaredLoss,
@@ -267,25 +240,22 @@ def train(
 
     `anchor` and `bounds` are on those parameters.
     """
-    settings, fitted = settings or Training(), loss
+    settings = settings or Training()
     count = len(network.linear) if settings.jacobian == "joint" else 0
     limits.require_within("the number of parameters", count + len(network.nonlinear), limits.SOLVED_WEIGHTS)
-    if settings.early_stopping:
-        kept, held = loss.samples.split(settings.early_stopping, seed)
-        fitted = replace(loss, samples=kept)
+    kept, held = loss.samples.split(settings.early_stopping, seed)
+    fitted = replace(loss, samples=kept) if len(held) else loss
     problem: Joint[Family] | Projected[Family]
     if count:
         problem = Joint(fitted.solve(network).network, fitted)
         start = np.r_[problem.current.linear, network.nonlinear]
     else:
         problem, start = Projected(network, fitted, settings.jacobian), network.nonlinear
-    if anchor is not None:
+    if count and anchor is not None:
         anchor = Anchor(np.r_[np.zeros(count), anchor.strengths], np.r_[np.zeros(count), anchor.centre])
-    if bounds is not None:
+    if count and bounds is not None:
         bounds = np.r_[np.full(count, -np.inf), bounds[0]], np.r_[np.full(count, np.inf), bounds[1]]
-    watch = (lambda point: held.error(problem.network(point))) if settings.early_stopping else None
-    whole = problem if anchor is None else Anchored(problem, anchor)
-    outcome = minimise(whole, start, settings, bounds=bounds, held_out=watch)
+    outcome = problem.trained(start, settings, held, anchor, bounds)
     if isinstance(problem, Projected) and fitted is loss:
         return problem.solved(outcome.parameters), outcome
     return loss.solve(problem.network(outcome.parameters)), outcome

@@ -107,7 +107,7 @@ def conclude(stage: Stage, task: Task) -> Fit:
     return replace(fit, leverage=stage.tuned.leverage) if whole else fit
 
 
-def grow(
+def search_sizes(
     first: Proposal, enlarge: Callable[[Any, bool], Sequence[Proposal]], task: Task, to_the_end: bool = False
 ) -> Fit:
     """Enlarge while that pays, or with `to_the_end` until `enlarge` offers nothing, and keep the last.

@@ -53,4 +53,4 @@ def design_perceptron(task: Task, n_units: Any = None) -> Fit:
         return [propose(network.replace(layers=(layer,), weights=np.zeros(size)))]
 
     first = PerceptronNetwork.random(n_inputs, coding, [1], rng)
-    return growth.grow(propose(first), enlarge, task, to_the_end=bool(layers))
+    return growth.search_sizes(propose(first), enlarge, task, to_the_end=bool(layers))

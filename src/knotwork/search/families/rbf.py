@@ -81,7 +81,7 @@ def design_rbf(
         first = scatter.around(coding, coding.features(centres).T.copy(), normalised)
     else:
         first = afresh(n_centres if n_centres and not stepwise else 1)
-    return growth.grow(propose(first), enlarge, task, to_the_end=n_centres is not None)
+    return growth.search_sizes(propose(first), enlarge, task, to_the_end=n_centres is not None)
 
 
 def _largest(task: Task, n_centres: int | None, n_biases: int, n_trained_inputs: int) -> int:

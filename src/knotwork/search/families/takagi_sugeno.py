@@ -119,7 +119,9 @@ def _design_scattered(frame: _Frame, coding: Coding, n_rules: int | None) -> Fit
         return [frame.propose(start, *scatter.expected(start)) for start in starts]
 
     always = SetPremises((), ((),))
-    return growth.grow(frame.propose(always, np.zeros(0), np.zeros(0)), enlarge, frame.task, n_rules is not None)
+    return growth.search_sizes(
+        frame.propose(always, np.zeros(0), np.zeros(0)), enlarge, frame.task, n_rules is not None
+    )
 
 
 def _design_boxes(frame: _Frame, coding: Coding, n_rules: int | None) -> Fit:
@@ -147,7 +149,7 @@ def _design_grid(frame: _Frame, given: dict[int, int] | None, inputs: Sequence[i
         finer = [{**counts, index: len(task.columns[index].levels) or counts[index] + 1} for index in inputs]
         return [propose(each) for each in finer if each != counts and math.prod(each.values()) <= largest]
 
-    return growth.grow(propose({}), enlarge, task)
+    return growth.search_sizes(propose({}), enlarge, task)
 
 
 def _positions(setting: str, references: Any, task: Task) -> list[int]:

@@ -10,13 +10,14 @@ from knotwork import limits
 from knotwork.errors import DataError, KnowledgeError, SettingError, require_choice
 from knotwork.knowledge.items import Bounded
 from knotwork.knowledge.resolve import Knowledge
-from knotwork.models.mamdani import FuzzyRule, RuleNetwork, boxed, boxes
+from knotwork.models.mamdani import FuzzyRule, RuleNetwork
 from knotwork.search.evolution.population import run_population
 from knotwork.search.evolution.strategies import Bacterial, Memetic
-from knotwork.search.mamdani.growth import grow
-from knotwork.search.mamdani.species import RuleLists
+from knotwork.search.mamdani.boxes import UNSPOKEN, Tuner, network_of, uncovered
+from knotwork.search.mamdani.growth import Found, grow_rules
+from knotwork.search.mamdani.species import RuleLists, points_of
 from knotwork.search.task import Fit, Task
-from knotwork.training.breakpoints import covered, tune
+from knotwork.training.breakpoints import GraphBreakpoints, TuningRows, covered
 from knotwork.values import Array
 
 DEFAULT_RULES = 12
@@ -44,28 +45,30 @@ def design_mamdani(task: Task, search: Any, n_rules: Any, conjunction: Any, impl
     samples, most = task.samples, min(most, SEARCHED_RULES)
     triangle = samples.mean + (np.ptp(samples.y) or abs(samples.mean) or 1.0) * np.array([[-0.2, 0, 0, 0.2]])
     inference: Any = "centroid" if aggregation == "maximum" else "centre_of_sums"
-    first = RuleNetwork(
+    like = RuleNetwork(
         len(task.columns), (), triangle, (FuzzyRule((), 0),), samples.mean, inference, conjunction, implication
     )
     part = replace(task, samples=samples.at_most(SEARCH_ROWS, task.seed))
+    tuner = Tuner(like, TuningRows(part.samples))
     if search is None:
-        fit = grow(first, part, most, n_rules is not None)
+        first = np.array([[*[UNSPOKEN] * like.n_inputs, *triangle]])
+        found = grow_rules(first, tuner, part, most, n_rules is not None)
     else:
-        species = RuleLists(first, part, most, n_rules is not None)
-        evolved = run_population(species, search, task.seed, task.n_jobs)
-        front = tuple(species.network(each.genome) for each in evolved.front)
-        fit = Fit(species.network(evolved.best.genome), history=evolved.history, front=front)
-    network: Any = fit.network
-    rows = samples.at_most(TUNING_ROWS, task.seed)
+        evolved = run_population(RuleLists(tuner, part, most, n_rules is not None), search, task.seed, task.n_jobs)
+        front = [points_of(each.genome) for each in evolved.front]
+        found = Found(points_of(evolved.best.genome), evolved.history, front)
+    points, rows = found.best, samples.at_most(TUNING_ROWS, task.seed)
     if search is None or search.local_steps:
-        network = tune(_covering(network, rows.X), rows, task.training, seed=task.seed)[0]
-    network = _covering(network, samples.X)
-    front = tuple(_covering(each, rows.X) for each in fit.front if isinstance(each, RuleNetwork))
+        tuner = Tuner(like, TuningRows(rows, task.training.early_stopping, task.seed))
+        points = tuner.tuned(_covering(points, rows.X), task.training)[0]
+    network = network_of(_covering(points, samples.X), like)
     notes = [f"Some rule fires on every training row. Where none does, the output is {network.default:.6g}, the mean."]
     if n_rules not in (None, network.n_rules):
         notes.append(f"The search ended with fewer than the {n_rules} rules that were asked for.")
-    front = tuple(network if each.n_rules == network.n_rules else each for each in front)
-    return replace(fit, network=network, front=front, notes=tuple(notes))
+    others = (
+        network if len(each) == len(points) else network_of(_covering(each, rows.X), like) for each in found.front
+    )
+    return Fit(network, notes=tuple(notes), history=found.history, front=tuple(others))
 
 
 def tune_given(task: Task, network: RuleNetwork, stiffness: Any) -> Fit:
@@ -76,7 +79,9 @@ def tune_given(task: Task, network: RuleNetwork, stiffness: Any) -> Fit:
     fires = covered(network, task.samples.X)
     if not fires.any():
         raise DataError("no rule fires on any row: check the units of the data against the sets")
-    tuned, outcome = tune(network, task.samples[fires], task.training, float(stiffness), task.seed)
+    problem = GraphBreakpoints(network, TuningRows(task.samples[fires], task.training.early_stopping, task.seed))
+    outcome = problem.tuned(task.training, float(stiffness))
+    tuned = problem.network(outcome.parameters)
     missed = np.count_nonzero(~covered(tuned, task.samples.X))
     notes = (
         f"Sets tuned for {outcome.iterations} steps: {outcome.reason}.",
@@ -92,16 +97,17 @@ def require_only_bounds(knowledge: Knowledge) -> None:
             raise KnowledgeError(f"{statement!r} cannot be honoured: a rule base of this kind can only be Bounded")
 
 
-def _covering(network: RuleNetwork, X: Array) -> RuleNetwork:
+def _covering(points: Array, X: Array) -> Array:
     """Stretch the feet of the nearest rule over each row on which none fires."""
-    missed = X[~covered(network, X)]
+    missed = X[uncovered(points, X)]
     if not len(missed):
-        return network
-    premises, spans = boxes(network), np.maximum(np.ptp(X, axis=0), 1e-300)
+        return points
+    points = points.copy()
+    premises, spans = points[:, :-1], np.maximum(np.ptp(X, axis=0), 1e-300)
     gaps = [(np.maximum(box[:, 0] - missed, missed - box[:, 3]).clip(0) / spans).sum(axis=1) for box in premises]
     nearest = np.argmin(gaps, axis=0)
     for rule in np.unique(nearest):
         rows = missed[nearest == rule]
         premises[rule, :, 0] = np.minimum(premises[rule, :, 0], rows.min(axis=0) - 0.02 * spans)
         premises[rule, :, 3] = np.maximum(premises[rule, :, 3], rows.max(axis=0) + 0.02 * spans)
-    return boxed(premises, network.conclusions, network)
+    return points

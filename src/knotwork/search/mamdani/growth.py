@@ -11,11 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from knotwork import effort
-from knotwork.models.mamdani import RuleNetwork, boxed, boxes
 from knotwork.models.rules import OPEN
+from knotwork.search.mamdani.boxes import Tuner, size_of, uncovered
 from knotwork.search.refine import refine_and_prune
-from knotwork.search.task import Fit, Task
-from knotwork.training.breakpoints import probes_for, tune
+from knotwork.search.task import Task
 from knotwork.training.levenberg_marquardt import Training
 from knotwork.values import Array
 
@@ -25,143 +24,142 @@ TRIAL = Training(max_iterations=4, tolerance=1e-2, damping=1e-3)
 SETTLE = Training(max_iterations=15, tolerance=2e-3, damping=1e-3)
 PROGRESS, SECOND_CHOICES = 1.0, 3
 """After a round that gains less than this in the criterion, splits of this many rules are tried, and no premise."""
+GROUP_ENTRIES = 30_000
+"""Rules are screened together while their inputs have no more entries, which then stay in the processor's cache."""
 
 
 class Grown(NamedTuple):
-    network: RuleNetwork
+    points: Array
     score: float
     error: float
 
 
-def size_of(premises: Array) -> int:
-    """The parameters that count in the criterion: one for each sloping side and two for each conclusion."""
-    return int(np.count_nonzero(np.abs(premises[:, :, ::3]) < OPEN)) + 2 * len(premises) - 1
+class Found(NamedTuple):
+    """What a search for a rule base gives, as arrays of points."""
+
+    best: Array
+    history: tuple[float, ...]
+    front: list[Array]
 
 
-def grow(first: RuleNetwork, task: Task, most: int, exactly: bool) -> Fit:
+def grow_rules(first: Array, tuner: Tuner, task: Task, most: int, exactly: bool) -> Found:
     """The best rule base of at most, or `exactly`, `most` rules."""
-    samples, passed = task.samples, list[Grown]()
+    passed = list[Grown]()
 
-    def scored(network: RuleNetwork, settings: Training) -> Grown:
-        network = tune(network, samples, settings)[0]
-        error = samples.error(network)
-        return Grown(network, task.rank(error, size_of(boxes(network))), error)
+    def scored(points: Array, settings: Training) -> Grown:
+        points, error = tuner.tuned(points, settings)
+        return Grown(points, task.rank(error, size_of(points)), error)
 
     def refine(current: Grown) -> Grown | None:
-        steps = Steps(current.network, task)
+        steps = Steps(current.points, tuner, task)
         # A premise is cheap, so one that gains nothing can beat a poor split round after round.
         stalled = len(passed) > 1 and passed[-1].score > passed[-2].score - PROGRESS
-        starts = list(steps.more_rules(SECOND_CHOICES if stalled else 1)) if current.network.n_rules < most else []
+        starts = list(steps.more_rules(SECOND_CHOICES if stalled else 1)) if len(current.points) < most else []
         if not ((exactly or stalled) and starts):
             starts += steps.more_premises()
         if not starts:
             return None
         best = min((scored(start, TRIAL) for start in starts), key=lambda trial: (trial.score, trial.error))
-        passed.append(scored(best.network, SETTLE))
+        passed.append(scored(best.points, SETTLE))
         return passed[-1]
 
     passed.append(scored(first, SETTLE))
     start = passed[0]
-    while exactly and start.network.n_rules < most and not effort.exhausted():
+    while exactly and len(start.points) < most and not effort.exhausted():
         grown = refine(start)
-        if grown is None or grown.network.n_rules == start.network.n_rules:
+        if grown is None or len(grown.points) == len(start.points):
             break
         start = grown
     best, history = refine_and_prune(
         start, refine, lambda state: state, max_rounds=2 * most, patience=4, tolerance=PROGRESS
     )
-    front = {each.network.n_rules: each.network for each in sorted(passed, key=lambda each: -each.error)}
-    return Fit(best.network, history=history, front=tuple(front[size] for size in sorted(front)))
+    front = {len(each.points): each.points for each in sorted(passed, key=lambda each: -each.error)}
+    return Found(best.points, history, [front[size] for size in sorted(front)])
 
 
 class Steps:
     """Starting points for the next round. Near a rule base, the output is an average of its conclusions' centres."""
 
-    def __init__(self, network: RuleNetwork, task: Task) -> None:
-        self.network, self.samples, self.boxes = network, task.samples, boxes(network)
-        firing = network.strengths(self.samples.X) * (network.conclusions @ np.array([-1, -1, 1, 1]))
-        self.shares = firing / np.maximum(firing.sum(axis=1, keepdims=True), 1e-300)
-        self.fitted = network.predict(self.samples.X)
-        self.root = np.sqrt(self.samples.weights)
-        self.basis = np.linalg.qr(self.shares * self.root[:, None])[0]
-        errors = self.root * (self.samples.y - self.fitted)
-        self.errors = errors - self.basis @ (self.basis.T @ errors)
-        self.varied = np.ptp(self.samples.X, axis=0) > 0
+    def __init__(self, points: Array, tuner: Tuner, task: Task) -> None:
+        self.points, self.rows, samples = points, tuner.rows, tuner.rows.kept
+        self.fitted, shares = tuner.fitted(points)
+        self.columns, root = np.ascontiguousarray(samples.X.T), np.sqrt(samples.weights)
+        self.shares, weights = shares * root, shares * samples.weights
+        self.weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
+        self.means = self.weights @ samples.X
+        basis = np.linalg.qr(self.shares.T)[0]
+        errors = root * (samples.y - self.fitted)
+        self.basis = np.column_stack([basis, errors - basis @ (errors @ basis)])
+        """An orthonormal basis of the shares, then the errors that they leave."""
         self.categorical = np.array([bool(column.levels) for column in task.columns])
 
-    def _gains(self, columns: Array) -> tuple[Array, Array]:
-        """For each column, the fall in the squared error if it joined the shares, and its coefficient."""
-        columns = columns * self.root[:, None]
-        length = np.einsum("ij,ij->j", columns, columns)
-        rest = np.maximum(length - ((self.basis.T @ columns) ** 2).sum(axis=0), 0) + 1e-4 * length + 1e-300
-        along = self.errors @ columns
-        return along**2 / rest, along / rest
+    def _groups(self) -> Iterator[tuple[slice, Array]]:
+        """Some rules at a time, with the inputs less their means under each: [rule, input, row]."""
+        step = max(GROUP_ENTRIES // self.columns.size, 1)
+        for start in range(0, len(self.points), step):
+            rules = slice(start, start + step)
+            yield rules, self.columns - self.means[rules, :, None]
 
-    def _best_ramp(self, share: Array) -> tuple[float, int, float, float, float]:
-        """The gain, input, foot, top and coefficient of the best ramp under one rule."""
-        rows = share > 0
-        X, weights = self.samples.X, share * self.samples.weights
-        best = (-1.0, 0, 0.0, 0.0, 0.0)
-        if rows.sum() < 2:
-            return best
-        mean = weights @ X / weights.sum()
-        deviation = np.sqrt(weights @ (X - mean) ** 2 / weights.sum())
-        usable = np.ptp(X[rows], axis=0) > 0
-        for ramp in RAMPS if usable.any() else ():
-            foot, top = mean + ramp[:, None] * np.where(usable, deviation, 1.0)
+    def _gains(self, columns: Array) -> Array:
+        """For each column [..., row], the fall in the squared error if it joined the shares, and its coefficient."""
+        flat = columns.reshape(-1, columns.shape[-1])
+        length, products = np.einsum("ij,ij->i", flat, flat), flat @ self.basis
+        rest = np.maximum(length - np.square(products[:, :-1]).sum(axis=1), 0) + 1e-4 * length + 1e-300
+        slopes = products[:, -1] / rest
+        return np.array([products[:, -1] * slopes, slopes]).reshape(2, *columns.shape[:-1])
+
+    def _ramps(self, rules: slice, centred: Array) -> Array:
+        """The gain, coefficient, foot and top of each [rule, ramp, input]."""
+        means = self.means[rules, None]
+        deviations = np.sqrt(np.square(centred) @ self.weights[rules, :, None]).swapaxes(1, 2)
+        feet, tops = means + RAMPS.T[:, None, :, None] * deviations
+        if self.categorical.any():
             # A ramp between two neighbouring codes keeps each category wholly in or out.
-            between = np.floor((foot + top) / 2) + 0.5
-            foot, top = np.where(self.categorical, [between - 0.01, between + 0.01], [foot, top])
-            gains, slopes = self._gains(share[:, None] * np.clip((X - foot) / np.maximum(top - foot, 1e-300), 0, 1))
-            index = int(np.argmax(np.where(usable & (top > foot), gains, -1)))
-            best = max(best, (gains[index], index, foot[index], top[index], slopes[index]))
-        return best
+            between = np.floor((feet + tops) / 2) + 0.5
+            feet, tops = np.where(self.categorical, [between - 0.01, between + 0.01], [feet, tops])
+        usable = deviations > 1e-13 * np.abs(means)
+        columns = self.columns - feet[..., None]
+        columns /= np.where(usable, tops - feet, 1.0)[..., None]
+        columns.clip(0.0, 1.0, out=columns)
+        columns *= self.shares[rules, None, None]
+        gains, slopes = self._gains(columns)
+        return np.array([np.where(usable, gains, -1.0), slopes, feet, tops])
 
-    def more_rules(self, count: int = 1) -> Iterator[RuleNetwork]:
+    def more_rules(self, count: int = 1) -> Iterator[Array]:
         """The most promising splits, each of another rule."""
-        ramps = [self._best_ramp(share) for share in self.shares.T]
-        for rule in sorted(range(len(ramps)), key=ramps.__getitem__, reverse=True)[:count]:
-            if ramps[rule][0] >= 0:
-                yield self._split(rule, *ramps[rule][1:])
+        ramps = np.concatenate([self._ramps(*group) for group in self._groups()], axis=1)
+        ramps, reach = ramps.reshape(4, len(self.points), -1), self.rows.units[-1]
+        for rule in np.argsort(-ramps[0].max(axis=1), kind="stable")[:count]:
+            best = ramps[0, rule].argmax()
+            (gain, step, foot, top), index = ramps[:, rule, best].tolist(), best % len(self.columns)
+            if gain >= 0:
+                points = np.concatenate([self.points, self.points[rule, None]])
+                a, b, c, d = points[rule, index].tolist()
+                points[rule, index] = min(a, foot), min(b, foot), foot, top
+                points[-1, index] = foot, top, max(c, top), max(d, top)
+                points[[rule, -1], -1] += min(max(step, -reach), reach) * np.array([[-0.5], [0.5]])
+                yield points
 
-    def _split(self, rule: int, index: int, foot: float, top: float, step: float) -> RuleNetwork:
-        premises, rows = np.vstack([self.boxes, self.boxes[[rule]]]), self.network.conclusions
-        a, b, c, d = premises[rule, index]
-        premises[rule, index] = min(a, foot), min(b, foot), foot, top
-        premises[-1, index] = foot, top, max(c, top), max(d, top)
-        conclusions, reach = np.vstack([rows, rows[[rule]]]), np.ptp(self.samples.y)
-        conclusions[[rule, -1]] += np.clip(step, -reach, reach) * np.array([[-0.5], [0.5]])
-        return boxed(premises, conclusions, self.network)
-
-    def more_premises(self) -> Iterator[RuleNetwork]:
-        X, centres = self.samples.X, self.network.conclusions.mean(axis=1)
-        low, high = X.min(axis=0), X.max(axis=0)
-        found = []
-        for rule, share in enumerate(self.shares.T if len(centres) > 1 else ()):
-            if not share.any():
+    def more_premises(self) -> Iterator[Array]:
+        points, lows, highs = self.points, self.rows.lows, self.rows.highs
+        if len(points) < 2:
+            return
+        pulls = (self.shares * (points[:, -1].mean(axis=1, keepdims=True) - self.fitted))[:, None]
+        gains, slopes = np.concatenate([self._gains(pulls[rules] * centred) for rules, centred in self._groups()], 1)
+        unused = np.abs(np.where(slopes > 0, points[:, :-1, 0], points[:, :-1, 3])) >= OPEN
+        gains = np.where(unused & (highs > lows)[:-1] & ~self.categorical & (gains > 0), gains, -1.0)
+        taken, missed = set[int](), uncovered(points, self.rows.probes).sum()
+        for place in np.argsort(-gains, axis=None, kind="stable")[: np.count_nonzero(gains >= 0.1 * gains.max())]:
+            rule, index = divmod(int(place), len(self.columns))
+            if index in taken or len(taken) == 3:
                 continue
-            middle = share @ X / share.sum()
-            gains, slopes = self._gains((share * (centres[rule] - self.fitted))[:, None] * (X - middle))
-            for index in np.flatnonzero(self.varied & ~self.categorical).tolist():
-                if abs(self.boxes[rule, index, 0 if slopes[index] > 0 else 3]) >= OPEN:
-                    found.append((gains[index], rule, index, slopes[index] > 0))
-        premises, probes = self.boxes, probes_for(X)[:, None]
-        taken: set[int] = set()
-
-        def n_covered(sets: Array) -> int:
-            inside: Array = np.all((sets[:, :, 0] < probes) & (probes < sets[:, :, 3]), axis=2)
-            return int(np.count_nonzero(inside.sum(axis=1)))
-
-        for gain, rule, index, rising in sorted(found, reverse=True):
-            if index in taken or len(taken) == 3 or gain < 0.1 * max(found)[0]:
-                continue
-            trial = premises.copy()
-            points, reach = trial[rule, index], 3 * (high[index] - low[index])
-            if rising:
-                points[:2] = min(low[index], points[2]) - reach, min(high[index], points[2])
+            trial = points.copy()
+            corners, low, high = trial[rule, index], lows[index], highs[index]
+            if slopes[rule, index] > 0:
+                corners[:2] = min(low, corners[2]) - 3 * (high - low), min(high, corners[2])
             else:
-                points[2:] = max(low[index], points[1]), max(high[index], points[1]) + reach
-            if n_covered(trial) == n_covered(premises):
-                premises, taken = trial, taken | {index}
+                corners[2:] = max(low, corners[1]), max(high, corners[1]) + 3 * (high - low)
+            if uncovered(trial, self.rows.probes).sum() == missed:
+                points, taken = trial, taken | {index}
         if taken:
-            yield boxed(premises, self.network.conclusions, self.network)
+            yield points

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.random import Generator
 
 from knotwork.graph.program import Program
-from knotwork.models.mamdani import RuleNetwork, boxed, boxes
+from knotwork.models.mamdani import RuleNetwork
 from knotwork.models.rules import OPEN
 from knotwork.search.evolution.species import Genome, Merit, Species, pick
-from knotwork.search.mamdani.growth import Steps, size_of
+from knotwork.search.mamdani.boxes import UNSPOKEN, Tuner, network_of, size_of
+from knotwork.search.mamdani.growth import Steps
 from knotwork.search.task import Task
-from knotwork.training.breakpoints import alarm, probes_for, tune
 from knotwork.values import Array
 
 PREMISES = 2.5
@@ -27,30 +27,27 @@ UNCOVERED = 1e30
 @functools.lru_cache(maxsize=64)
 def _program(like: RuleNetwork, n_rules: int) -> tuple[Program, Array]:
     """One program serves all genomes of a size. Also gives the place of each gene among its parameters."""
-    network = boxed(np.zeros((n_rules, like.n_inputs, 4)), np.zeros((n_rules, 4)), like)
+    network = network_of(np.zeros((n_rules, like.n_inputs + 1, 4)), like)
     *premises, conclusions = network.trainable()
     places = [network.program.locate(arrays).reshape(n_rules, -1) for arrays in (premises, [conclusions])]
     return network.program, np.hstack(places)
 
 
+def points_of(genome: Genome) -> Array:
+    return np.reshape(genome, (len(genome), -1, 4))
+
+
 class RuleLists(Species):
-    """Rule bases with the operators of `like`, of at most, or `exactly`, `most` rules."""
+    """Rule bases with the tuner's operators, of at most, or `exactly`, `most` rules."""
 
-    def __init__(self, like: RuleNetwork, task: Task, most: int, exactly: bool) -> None:
-        self.like, self.task, self.most, self.exactly = like, task, most, exactly
-        samples = task.samples
-        self._alarmed = like.replace(default=alarm(samples))
-        self._points = np.vstack([samples.X, probes_for(samples.X)[:64]])
+    def __init__(self, tuner: Tuner, task: Task, most: int, exactly: bool) -> None:
+        like, samples = tuner.like, task.samples
+        self.tuner, self.like, self.task, self.most, self.exactly = tuner, like, task, most, exactly
+        self.identity = repr((most, exactly, like.conjunction, like.implication, like.inference, task.training))
+        self._marked = like.replace(default=OPEN)
+        self._points = np.vstack([samples.X, tuner.rows.probes[:64]])
         self._rows = np.column_stack([samples.X, samples.y]).tolist()
-        self._lows, self._highs = np.min(self._rows, axis=0).tolist(), np.max(self._rows, axis=0).tolist()
-
-    def network(self, genome: Genome) -> RuleNetwork:
-        points = np.reshape(genome, (len(genome), -1, 4))
-        return boxed(points[:, :-1], points[:, -1], self.like)
-
-    @staticmethod
-    def genome(network: RuleNetwork) -> Genome:
-        return tuple(map(tuple, np.hstack([boxes(network).reshape(network.n_rules, -1), network.conclusions]).tolist()))
+        self._lows, self._highs = tuner.rows.lows.tolist(), tuner.rows.highs.tolist()
 
     def _set(self, index: int, centre: float, rng: Generator) -> tuple[float, ...]:
         """A random trapezoid around a value that occurs in the data."""
@@ -68,7 +65,7 @@ class RuleLists(Species):
     def _rule(self, rng: Generator, premises: float = PREMISES) -> tuple[float, ...]:
         row, count, points = pick(self._rows, rng), self.like.n_inputs, list[float]()
         for index, chance in enumerate(rng.random(count).tolist()):
-            points += self._set(index, row[index], rng) if chance * count < premises else (-OPEN, -OPEN, OPEN, OPEN)
+            points += self._set(index, row[index], rng) if chance * count < premises else UNSPOKEN
         return *points, *self._set(count, row[-1], rng)
 
     def random(self, rng: Generator) -> Genome:
@@ -78,14 +75,14 @@ class RuleLists(Species):
 
     def score(self, expressed: Genome) -> Merit:
         samples, points = self.task.samples, np.array(expressed)
-        program, places = _program(self._alarmed, len(points))
+        program, places = _program(self._marked, len(points))
         parameters = program.parameters.copy()
         parameters[places] = points
         outputs = program(self._points, parameters)[:, 0]
-        if missed := int(np.count_nonzero(outputs == self._alarmed.default)):
+        if missed := int(np.count_nonzero(outputs == OPEN)):
             return Merit(UNCOVERED * missed, size=len(points))
         error = samples.mean_square(outputs[: len(samples)] - samples.y)
-        size = size_of(points.reshape(len(points), -1, 4)[:, :-1])
+        size = size_of(points.reshape(len(points), -1, 4))
         # With the number of rules given, the thesis ranks by the error alone.
         value = self.task.rank(error, 1 if self.exactly else size)
         return Merit(min(value, UNCOVERED * (1 - 1 / (1 + size))), error, len(points))
@@ -116,8 +113,9 @@ class RuleLists(Species):
         if self.score(genome).value >= UNCOVERED:
             return genome
         settings = self.task.training.replace(max_iterations=steps, early_stopping=0.0, tolerance=1e-3)
-        starts = [self.network(genome)]
+        starts = [points_of(genome)]
         if len(genome) < self.most:
-            starts += Steps(starts[0], self.task).more_rules()
-        trained = (self.genome(tune(start, self.task.samples, settings)[0]) for start in starts)
-        return min(trained, key=lambda each: self.score(each).value)
+            starts += Steps(starts[0], self.tuner, self.task).more_rules()
+        trained = (self.tuner.tuned(start, settings)[0] for start in starts)
+        genomes = (tuple(map(tuple, points.reshape(len(points), -1).tolist())) for points in trained)
+        return min(genomes, key=lambda each: self.score(each).value)

@@ -1,0 +1,51 @@
+"""Training a network's parameters: held near a prior by an anchor, and stopped by rows that are held out."""
+
+from typing import NamedTuple
+
+from knotwork.models.network import Network
+from knotwork.training.levenberg_marquardt import Outcome, Problem, Quadratic, Training, minimise
+from knotwork.training.samples import Samples
+from knotwork.values import Array
+
+
+class Anchor(NamedTuple):
+    """Adds sum(strengths * (parameters - centre)**2) to the sum of squares."""
+
+    strengths: Array | float
+    centre: Array | float
+
+    def squares(self, parameters: Array) -> float:
+        moved = parameters - self.centre
+        return float(moved @ (self.strengths * moved))
+
+
+class NetworkProblem(Problem):
+    """A problem whose parameters stand for a network. `linearise` gives a fresh matrix, which its caller may change."""
+
+    def network(self, parameters: Array) -> Network:
+        raise NotImplementedError
+
+    def trained(
+        self, start: Array, settings: Training, held: Samples, anchor: Anchor | None, bounds: tuple[Array, Array] | None
+    ) -> Outcome:
+        """With `held` rows, the point on the way where their error was lowest."""
+        watch = (lambda point: held.error(self.network(point))) if len(held) else None
+        problem = self if anchor is None else _Anchored(self, anchor)
+        return minimise(problem, start, settings, bounds=bounds, held_out=watch)
+
+
+class _Anchored(Problem):
+    def __init__(self, problem: Problem, anchor: Anchor) -> None:
+        self.problem, self.anchor = problem, anchor
+
+    def cost(self, parameters: Array) -> float:
+        return self.problem.cost(parameters) + self.anchor.squares(parameters) / 2
+
+    def repair(self, trial: Array, current: Array) -> Array:
+        return self.problem.repair(trial, current)
+
+    def linearise(self, parameters: Array) -> Quadratic:
+        (cost, gradient, matrix), (strengths, centre) = self.problem.linearise(parameters), self.anchor
+        matrix.flat[:: len(matrix) + 1] += strengths
+        gradient = gradient + strengths * (parameters - centre)
+        return Quadratic(cost + self.anchor.squares(parameters) / 2, gradient, matrix)
