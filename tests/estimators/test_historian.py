@@ -301,3 +301,13 @@ def test_the_summary_names_the_column_that_became_the_clock(small):
     u, y = small[["flow"]].reset_index(drop=True).assign(t=0.5 * np.arange(400)), small["level"].to_numpy()
     assert "Taken for the clock: 't', with a step of 0.5" in kw.identify(u, y, **QUICK).summary()
     assert "clock" not in kw.identify(u, y, time="t", **QUICK).summary()
+
+
+def test_dicts_are_frames_and_bad_values_are_named(small):
+    u, y = small["flow"].to_numpy(), small["level"].to_numpy()
+    plant = kw.identify({"flow": u}, {"level": y}, **QUICK)
+    np.testing.assert_array_equal(plant.simulate({"flow": u}, {"level": y[:9]}), plant.simulate(u, y[:9]))
+    with pytest.raises(DataError, match="column 'mode' of u must hold only numbers"):
+        kw.identify(small[["flow"]].assign(mode="auto"), y)
+    with pytest.raises(SettingError, match="state must be 1 finite"):
+        plant.stepper(state="a")

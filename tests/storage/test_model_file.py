@@ -3,6 +3,8 @@ import copy
 import errno
 import json
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -75,6 +77,27 @@ def test_damage_is_named(change, message, model, tmp_path):
     path.write_text(change(path.read_text()))
     with pytest.raises(ModelFileError, match=message):
         kw.load(path)
+
+
+def test_a_fresh_process_finds_every_kind_of_record_under_its_own_name():
+    script = """
+import importlib, pkgutil, knotwork
+from knotwork.storage.model_file import Frozen, _kind_named
+assert _kind_named("Term").__module__ == "knotwork.search.splines.given" and _kind_named("os.system") is None
+known = Frozen.__subclasses__()
+for kind in known:
+    known.extend(kind.__subclasses__())
+for module in pkgutil.walk_packages(knotwork.__path__, "knotwork."):
+    importlib.import_module(module.name)
+assert all(_kind_named(kind.__name__) is kind for kind in known) and set(Frozen.__subclasses__()) <= set(known)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_setting_may_have_a_key_called_kind(tmp_path):
+    u = pd.DataFrame({"kind": np.repeat(RNG.normal(size=30), 4)})
+    kw.identify(u, u["kind"].rolling(2, 1).mean().to_numpy(), lags={"kind": [0, 1]}, form="linear").save(tmp_path / "m")
+    assert kw.load(tmp_path / "m").settings["lags"] == {"kind": [0, 1]}
 
 
 def places(node):

@@ -164,5 +164,9 @@ def optional_column(table: pd.DataFrame, name: str) -> pd.Series | None:
 def write_beside(table: pd.DataFrame, added: Sequence[pd.DataFrame], out: Path) -> None:
     """Every row of the table, with the new columns after its own. Rows without a result have empty cells."""
     joined = pd.concat([table, *added], axis=1)
-    write_table(joined.set_axis(unique_names(joined.columns), axis=1), out)
+    names = unique_names(joined.columns)
+    for wanted, name in zip(joined.columns, names, strict=True):
+        if name != wanted:
+            say(f"The table already has a column {wanted!r}, so the new one is {name!r}")
+    write_table(joined.set_axis(names, axis=1), out)
     say(f"Wrote {out}")

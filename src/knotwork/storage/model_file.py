@@ -19,7 +19,8 @@ from knotwork.files import write_atomically
 from knotwork.values import Array, Frozen
 
 FORMAT, VERSION = "knotwork", 1
-FOLDERS_WITH_VALUES = ("models", "equations", "knowledge", "training", "search", "dynamics")
+FOLDERS_WITH_VALUES = ("models", "dynamics.forms", "knowledge", "training", "dynamics", "equations", "search")
+"""In the order in which they are searched for a kind of record: the usual ones first."""
 
 
 class Unsaved(Frozen, frozen=True):
@@ -93,17 +94,27 @@ def _plain(value: object, lenient: bool) -> Any:
     raise ModelFileError(f"the model cannot be saved: it holds a {type(value).__name__} that is not a finite number")
 
 
-@functools.cache
-def _kinds() -> dict[str, type]:
-    """Every kind of record, so that a new family needs no entry here."""
+def _kind_of(plain: Any) -> type | None:
+    name = plain.get("kind") if isinstance(plain, dict) else None
+    return _kind_named(name) if isinstance(name, str) else None
+
+
+@functools.lru_cache(256)
+def _kind_named(name: str) -> type | None:
+    """Whole folders are imported until the kind is among the records, so that a new family needs no entry here.
+
+    A file decides only how far down the fixed list that goes. The whole list takes longer than most commands' work.
+    """
     for folder in FOLDERS_WITH_VALUES:
         package = importlib.import_module(f"knotwork.{folder}")
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             importlib.import_module(module.name)
-    found: list[type] = [Frozen]
-    for kind in found:
-        found.extend(kind.__subclasses__())
-    return {kind.__name__: kind for kind in found[1:] if kind.__module__.startswith("knotwork.")}
+        found = Frozen.__subclasses__()
+        for kind in found:
+            if kind.__name__ == name and kind.__module__.startswith("knotwork."):
+                return kind
+            found.extend(kind.__subclasses__())
+    return None
 
 
 def _build(expected: type, plain: Any) -> Any:
@@ -113,7 +124,7 @@ def _build(expected: type, plain: Any) -> Any:
         return np.array(numbers.values, dtype=float).reshape(numbers.shape)
     if expected is object:
         return _setting(plain)
-    kind = _kinds().get(plain.get("kind", "")) if isinstance(plain, dict) else None
+    kind = _kind_of(plain)
     if kind is None or not issubclass(kind, expected):
         raise ValueError(f"expected a {expected.__name__}")
     return msgspec.convert(plain, kind, dec_hook=_build)
@@ -126,7 +137,7 @@ def _setting(plain: Any) -> Any:
         return plain
     if plain.get("kind") == "Array":
         return _build(Array, plain)
-    if plain.get("kind") in _kinds():
+    if _kind_of(plain):
         holds_unsaved = msgspec.json.encode(plain).find(b'{"kind":"Unsaved"') > 0
         return Unsaved(plain["kind"]) if holds_unsaved else _build(Frozen, plain)
     return {key: _setting(item) for key, item in plain.items()}

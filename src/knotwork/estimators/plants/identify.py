@@ -4,7 +4,7 @@ import functools
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from knotwork.dynamics.historian.disturbance import CANNOT_TELL, loop_notes, undisturbed
 from knotwork.dynamics.historian.spikes import ROUNDS, Spikes
@@ -22,13 +22,15 @@ from knotwork.errors import SettingError, require_choice
 from knotwork.estimators.plants.intake import Intake, take_in
 from knotwork.estimators.plants.planning import Settings, plan_of
 from knotwork.estimators.plants.plant import Plant
-from knotwork.estimators.regressors.base import Regressor, seed_of
-from knotwork.estimators.regressors.spline import SplineRegressor
+from knotwork.estimators.seeds import seed_of
 from knotwork.knowledge.items import Bounded
 from knotwork.knowledge.resolve import listed_items, resolve
 from knotwork.models.columns import Column
 from knotwork.models.network import Network
 from knotwork.training.samples import Samples
+
+if TYPE_CHECKING:
+    from knotwork.estimators.regressors.base import Regressor
 
 _SPLINE_WORDS = ("terms", "degree", "max_rules", "search", "criterion")
 _SIZES = ("lags", "delay", "n_states", "n_curves")
@@ -48,7 +50,7 @@ def identify(
     resample: Any = None,
     keep_inputs: bool = False,
     equations: str | None = None,
-    regressor: Regressor | None = None,
+    regressor: "Regressor | None" = None,
     terms: Sequence[Any] | None = None,
     degree: int | None = None,
     max_rules: int | None = None,
@@ -148,20 +150,28 @@ def _fit(intake: Intake, plan: Plan, settings: Settings) -> _Fit:
         model = undisturbed(race(records, plan), records, plan, intake.loops)
         linear = (lambda: race(records, replace(plan, form="linear"))) if plan.form == "auto" else None
         return _Fit(model, known, lambda: honoured(model, known, plan.form != "linear" and not plan.n_curves, linear))
-    if regressor is not None and words:
-        raise SettingError(f"set {next(iter(words))} on the regressor itself")
-    if regressor is None:
-        shared: dict[str, Any] = {"extrapolation": plan.extrapolation, "random_state": plan.seed, "n_jobs": plan.n_jobs}
-        regressor = SplineRegressor(**words, **shared)
+    regressor = _regressor_for(regressor, words, plan)
     model = _fit_with(regressor, records, plan)
     shaped = any(not isinstance(item, Bounded) for item in listed_items(getattr(regressor, "knowledge", None)))
     return _Fit(model, known, lambda: honoured(model, known, may_recast=True, is_shaped=shaped))
 
 
-def _fit_with(regressor: Regressor, records: Records, plan: Plan) -> DynamicModel:
+def _regressor_for(given: Any, words: dict[str, Any], plan: Plan) -> "Regressor":
+    # Regressors bring in scikit-learn, which is slow to import and which the race does not need.
+    from knotwork.estimators.regressors.base import Regressor
+    from knotwork.estimators.regressors.spline import SplineRegressor
+
+    if given is None:
+        return SplineRegressor(**words, extrapolation=plan.extrapolation, random_state=plan.seed, n_jobs=plan.n_jobs)
+    if words:
+        raise SettingError(f"set {next(iter(words))} on the regressor itself")
+    if not isinstance(given, Regressor):
+        raise SettingError(f"regressor must be one of Knotwork's, such as RBFRegressor(), not {given!r}")
+    return given
+
+
+def _fit_with(regressor: "Regressor", records: Records, plan: Plan) -> DynamicModel:
     """The regressor's own knowledge speaks of its map, whose inputs are named like "u[n-1]"."""
-    if not isinstance(regressor, Regressor):
-        raise SettingError(f"regressor must be one of Knotwork's, such as RBFRegressor(), not {regressor!r}")
     if plan.form not in ("auto", "narx") or plan.n_states:
         raise SettingError("a regressor is the map of a NARX model, so form, n_states and n_curves cannot be set too")
     items, names, bounds = getattr(regressor, "knowledge", None), [column.name for column in records.outputs], {}

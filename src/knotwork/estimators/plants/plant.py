@@ -37,12 +37,8 @@ class Stepper:
         self.reset(state)
 
     def reset(self, state: Any = None) -> None:
-        self.state: Array | None = None if state is None else np.array(state, dtype=float)
+        self.state = None if state is None else signals.state_for(self._model, state)
         self.samples, self._total = 0, np.zeros(len(self._model.inputs))
-        if self.state is not None and not (
-            self.state.shape == (self._model.n_states,) and np.isfinite(self.state).all()
-        ):
-            raise SettingError(f"state must be {self._model.n_states} finite numbers")
 
     def step(self, u: Any = ()) -> Any:
         """This sample's output for this sample's input. The state then moves on."""

@@ -1,8 +1,9 @@
 """Between users' signals (arrays, frames, or lists of them) and the records that dynamic models take."""
 
+import contextlib
 import numbers
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,9 +43,15 @@ def is_several(data: Any) -> bool:
     return not isinstance(data[0], list | tuple) or len(data[0]) > len(data) or np.ndim(data[0][:1]) > 1
 
 
+def _experiments(data: Any, what: str) -> list[Any]:
+    """A dict of columns is a frame."""
+    several = data if is_several(data) else [data]
+    return [frames.as_array(each, what) if isinstance(each, Mapping) else each for each in several]
+
+
 def recordings(**given: Any) -> list[tuple[Any, ...]]:
     """The named arguments, experiment by experiment. `None` stands for all experiments."""
-    lists = {name: list(data) if is_several(data) else [data] for name, data in given.items() if data is not None}
+    lists = {name: _experiments(data, name) for name, data in given.items() if data is not None}
     if len({len(each) for each in lists.values()}) > 1:
         counts = ", but ".join(f"{name} has {len(each)}" for name, each in lists.items())
         raise DataError(f"the numbers of experiments differ: {counts}")
@@ -61,12 +68,16 @@ def _table(data: Any, what: str) -> pd.DataFrame | Array:
     return frames.as_table(data[:, None] if isinstance(data, np.ndarray) and data.ndim == 1 else data, what)
 
 
-def _without_status_words(column: pd.Series) -> pd.Series:
+def _numbers(column: pd.Series, what: str) -> Array:
     """Words such as "Bad" among numbers are missing values."""
-    if column.dtype.kind != "O":
-        return column
-    values = pd.to_numeric(column, errors="coerce")
-    return values if 2 * values.count() > column.count() else column
+    if column.dtype.kind == "O" and 2 * (values := pd.to_numeric(column, errors="coerce")).count() > column.count():
+        column = values
+    try:
+        if column.dtype.kind in "cmM":
+            raise ValueError("it holds dates, times or complex numbers")
+        return column.to_numpy(float, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{what} must hold only numbers: {error}") from error
 
 
 def matrix_of(data: Any, names: Sequence[str], named: bool, what: str, offered: Sequence[str] = ()) -> Array:
@@ -88,14 +99,12 @@ def matrix_of(data: Any, names: Sequence[str], named: bool, what: str, offered: 
     if table.shape[1] != len(names):
         raise DataError(f"{what} has {table.shape[1]} columns where {len(names)} are expected; each row is one sample")
     kinds = [table.dtype.kind] if isinstance(table, np.ndarray) else [dtype.kind for dtype in table.dtypes]
-    if "O" in kinds and isinstance(table, pd.DataFrame):
-        table = table.apply(_without_status_words)
-    try:
-        if set(kinds) & set("cmM"):
-            raise ValueError("it holds dates, times or complex numbers")
+    if set(kinds) <= set("biuf"):
         matrix = np.asarray(table, float) if isinstance(table, np.ndarray) else table.to_numpy(float, na_value=np.nan)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"{what} must hold only numbers: {error}") from error
+    else:
+        matrix = np.empty(table.shape)
+        for place, (_, column) in enumerate(pd.DataFrame(table).items()):
+            matrix[:, place] = _numbers(column, f"column {names[place]!r} of {what}")
     if (huge := np.abs(matrix) > frames.LARGEST).any():
         row, column = np.argwhere(huge)[0]
         raise DataError(f"{what} has {matrix[row, column]:g} in column {names[column]!r} at row {row}")
@@ -244,6 +253,14 @@ def point_for(model: DynamicModel, u: Any) -> Array:
     if np.isnan(point).any():
         raise DataError(f"u has no value for {names[int(np.isnan(point).argmax())]!r}")
     return point
+
+
+def state_for(model: DynamicModel, given: Any) -> Array:
+    with contextlib.suppress(TypeError, ValueError):
+        state = np.array(given, dtype=float)
+        if state.shape == (model.n_states,) and np.isfinite(state).all():
+            return state
+    raise SettingError(f"state must be {model.n_states} finite numbers, as start_state gives them")
 
 
 def like_given(model: DynamicModel, values: Array, *given: Any) -> Any:

@@ -117,9 +117,7 @@ class PlantViews(Exports):
 
         blueprint = self._blueprint()
         if state is not None:
-            blueprint = replace(blueprint, state=np.asarray(state, dtype=float))
-            if blueprint.state.shape != (self.model_.n_states,) or not np.isfinite(blueprint.state).all():
-                raise SettingError(f"state must be {self.model_.n_states} finite numbers, as start_state gives them")
+            blueprint = replace(blueprint, state=signals.state_for(self.model_, state))
         return export(blueprint, None, path, name, precision, binary)
 
     def residual_tests(self, u: Any, y: Any, *, lags: int = 20, warmup: int | None = None) -> ResidualTests:
