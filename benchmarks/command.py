@@ -1,36 +1,41 @@
-"""The command from start to exit, and its file reader, in CPU seconds."""
+"""Each command from start to exit beside a script of its peers, and the file reader, in CPU seconds."""
 
 import contextlib
 import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
 import knotwork as kw
-from benchmarks.harness import figure, heading, timed
+from benchmarks import command_peers
+from benchmarks.harness import figure, heading, peer, timed
 from knotwork import datasets
 from knotwork.tables.writer import write_table
 
 WEEK = 604_800
+EQUATIONS = "x1[n] = f(x1[n-1], x2[n-1])\nx2[n] = a * x2[n-1] + g(x1[n-1], u[n-1])\ny[n] = x1[n]\n"
+# One thread, as idle ones would count as work, and cached bytecode, as every installed package has.
+SETTINGS = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
 
 
-def process_seconds(arguments: str, repeats: int = 1) -> float:
+def process_seconds(*arguments: str, repeats: int = 1) -> float:
     def once() -> float:
         before = os.times()
-        subprocess.run([sys.executable, *arguments.split()], check=True, capture_output=True)
+        subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=os.environ | SETTINGS)
         return sum(os.times()[2:4]) - sum(before[2:4])
 
     return float(np.median([once() for _ in range(repeats)]))
 
 
 def start_up() -> None:
-    numpy = process_seconds("-c __import__('numpy')", repeats=9)
+    numpy = process_seconds("-c", "import numpy", repeats=9)
     for line in ("--help", "fit --help"):
-        seconds = process_seconds(f"-m knotwork {line}", repeats=9)
+        seconds = process_seconds("-m", "knotwork", *line.split(), repeats=9)
         figure(f"knotwork {line}: time over that of importing NumPy", seconds / numpy, at_most=3)
 
 
@@ -55,6 +60,10 @@ def commands(rows: int) -> None:
     u = np.repeat(random.uniform(-1, 1, rows // 5), 5)
     level = lfilter([0, 0.2], [1, -0.8], np.tanh(2 * u)) + random.normal(0, 0.01, rows)
     write_table(pd.DataFrame({"u": u, "y": level}).round(4), "record.csv")
+    Path("equations.txt").write_text(EQUATIONS)
+    missing = () if peer("fastcan") else ("identify", "simulate")
+    # The median of three small runs leaves out the first compilation.
+    repeats = 3 if rows < 1000 else 1
     for line in (
         "fit table.csv --target y --n-jobs 1 --out table.json",
         "predict table.json table.csv --out out.csv",
@@ -63,10 +72,15 @@ def commands(rows: int) -> None:
         "report table.json table.csv --out report.html",
         "identify record.csv --target y --n-jobs 1 --out plant.json",
         "simulate plant.json record.csv --out out.csv",
+        f"excite prbs --samples {rows} --out out.csv",
+        "canonical equations.txt",
     ):
-        # The median of three small runs leaves out the first compilation.
-        seconds = process_seconds(f"-m knotwork {line}", repeats=3 if rows < 1000 else 1)
-        figure(f"knotwork {line.split()[0]}, {rows:,} rows, s", seconds)
+        job, seconds = line.split()[0], process_seconds("-m", "knotwork", *line.split(), repeats=repeats)
+        figure(f"knotwork {job}, {rows:,} rows, s", seconds)
+        if hasattr(command_peers, job) and job not in missing:
+            theirs = process_seconds("-P", command_peers.__file__, job, str(rows), repeats=repeats)
+            figure("  the peers' script, s", theirs)
+            figure("  times as fast", theirs / seconds, at_least=2)
 
 
 def main() -> None:

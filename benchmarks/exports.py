@@ -2,7 +2,6 @@
 
 import ctypes
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -10,8 +9,8 @@ import numpy as np
 
 import knotwork as kw
 from benchmarks.harness import figure, heading, load_record, load_table, peer, timed
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from tests.exported import READERS, expected
+from tests.residual_trials import verdicts
 
 DRIVER = """#include "silverbox.h"
 void run(const double *u, double *y, long count)
@@ -25,8 +24,6 @@ void run(const double *u, double *y, long count)
 
 def agreement(folder, plant, u):
     """The largest difference from Knotwork, as a share of the output's range."""
-    from exported import READERS, expected
-
     heading("Agreement of each export, run by another program")
     X, y = load_table("airfoil")
     rng, low, high = np.random.default_rng(0), X.min().to_numpy(), X.max().to_numpy()
@@ -65,8 +62,6 @@ def stepping(folder, plant, record):
 
 
 def residuals():
-    from residual_trials import verdicts
-
     heading("Residual tests on 100 seeds of 500 rows")
     figure("true model passes", sum(each.passed for each in verdicts(100)), at_least=90)
     figure(
