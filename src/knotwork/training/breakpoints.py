@@ -13,11 +13,13 @@ from knotwork.models.rules import OPEN
 from knotwork.training.anchored import Anchor, NetworkProblem
 from knotwork.training.levenberg_marquardt import Outcome, Quadratic, Training
 from knotwork.training.moves import Moves, moves_of
-from knotwork.training.samples import Samples, gram
+from knotwork.training.samples import Samples
 from knotwork.values import Array
 
 PROBES = 256
 STIFFNESS = 4.0
+CACHED = 32
+"""Chunks of rows are this many times shorter than memory asks, so that their Jacobian stays in the cache."""
 
 
 class TuningRows:
@@ -66,7 +68,7 @@ class Breakpoints(NetworkProblem):
 
     def _cost_of(self, outputs: Array) -> float:
         kept = self.rows.kept
-        lost = (np.isnan(outputs) > self._idle).any()
+        lost = np.count_nonzero(np.isnan(outputs) > self._idle)
         return np.inf if lost else float(kept.weights @ (outputs[: len(kept)] - kept.y) ** 2) / 2
 
     def at(self, parameters: Array) -> tuple[Array, float]:
@@ -80,16 +82,17 @@ class Breakpoints(NetworkProblem):
         return self.at(parameters)[1]
 
     def linearise(self, parameters: Array) -> Quadratic:
-        entries, cost = self.at(parameters)
+        entries = self.at(parameters)[0]
 
-        def sums(chunk: Samples) -> tuple[Array, Array]:
-            outputs, jacobian = self.slopes(entries, chunk.X)
-            return (chunk.weights * (outputs - chunk.y)) @ jacobian, gram(jacobian, chunk.weights)
+        def sums(chunk: Samples) -> Quadratic:
+            (outputs, jacobian), roots = self.slopes(entries, chunk.X), np.sqrt(chunk.weights)
+            jacobian *= roots[:, None]
+            return Quadratic.of(roots * (outputs - chunk.y), jacobian)
 
-        return Quadratic(cost, *self.rows.kept.total(sums, len(parameters)))
+        return Quadratic(*self.rows.kept.total(sums, CACHED * len(parameters)))
 
     def tuned(self, settings: Training, stiffness: float = STIFFNESS) -> Outcome:
-        """A move of a whole range costs `stiffness` rows' worth of the starting error, to settle what the data do not."""
+        """A move of a whole range costs `stiffness` rows' worth of the starting error, which settles ties."""
         anchor = Anchor(stiffness * 2 * self.cost(self.start) / self.rows.kept.weights.sum(), 0.0)
         return self.trained(self.start, settings, self.rows.held, anchor, self.moves.bounds)
 

@@ -18,6 +18,7 @@ NARROWEST = 1e-3
 MARGIN = 1.0
 """How many of the target's ranges a conclusion may lie beyond it."""
 FOUR, FIRST = np.arange(4), np.array([1.0, 0, 0, 0])
+FREE = np.full((1, 4, 2), [-np.inf, np.inf])
 GAINS = np.array([[1, 1, 1, 1], [-1, 0, 0, 0], [0, 0, 0, 1], [-0.5, -0.5, 0.5, 0.5]])
 """The shift, the rise, the fall and the top. Each gap opens away from the middle, which keeps them nearly apart."""
 
@@ -49,7 +50,7 @@ def trapezoid_moves(points: Array, starts: Array, units: Array, ends: tuple[floa
     """Of trapezoids [set, point], whose entries begin at `starts`. Conclusions are given the `ends` of the target."""
     closed = np.abs(points) < OPEN
     gaps = (points[:, 1:] - points[:, :-1])[:, [0, 2, 1]] / units[:, None]
-    room = np.full((len(points), 4, 2), [-np.inf, np.inf])
+    room = FREE.repeat(len(points), axis=0)
     room[:, 1:, 0] = [NARROWEST, NARROWEST, 0.0] - gaps
     if ends is not None:
         room[:, 0], room[:, 1:, 1] = _shift_room(points, units, ends), 1 - gaps

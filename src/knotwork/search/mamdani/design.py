@@ -18,12 +18,15 @@ from knotwork.search.mamdani.growth import Found, grow_rules
 from knotwork.search.mamdani.species import RuleLists, points_of
 from knotwork.search.task import Fit, Task
 from knotwork.training.breakpoints import GraphBreakpoints, TuningRows, covered
+from knotwork.training.levenberg_marquardt import Training
 from knotwork.values import Array
 
 DEFAULT_RULES = 12
 SEARCHED_RULES = 200
 """The limit on the rules of a rule base that is searched for."""
 SEARCH_ROWS, TUNING_ROWS = 2_000, 20_000
+LEAST_GAIN = 0.1
+"""Unless a tolerance is given, the last training ends at steps that would gain the search's criterion less."""
 SEARCHES = {"auto": None, "bacterial": Bacterial(population=10, infections=4), "memetic": Memetic(local_steps=10)}
 
 
@@ -49,10 +52,12 @@ def design_mamdani(task: Task, search: Any, n_rules: Any, conjunction: Any, impl
         len(task.columns), (), triangle, (FuzzyRule((), 0),), samples.mean, inference, conjunction, implication
     )
     part = replace(task, samples=samples.at_most(SEARCH_ROWS, task.seed))
-    tuner = Tuner(like, TuningRows(part.samples))
+    tuner, settings = Tuner(like, TuningRows(part.samples)), task.training
     if search is None:
         first = np.array([[*[UNSPOKEN] * like.n_inputs, *triangle]])
         found = grow_rules(first, tuner, part, most, n_rules is not None)
+        if (settings.stop, settings.tolerance) == ("relative", Training().tolerance):
+            settings = settings.replace(tolerance=LEAST_GAIN / len(part.samples))
     else:
         evolved = run_population(RuleLists(tuner, part, most, n_rules is not None), search, task.seed, task.n_jobs)
         front = [points_of(each.genome) for each in evolved.front]
@@ -60,7 +65,7 @@ def design_mamdani(task: Task, search: Any, n_rules: Any, conjunction: Any, impl
     points, rows = found.best, samples.at_most(TUNING_ROWS, task.seed)
     if search is None or search.local_steps:
         tuner = Tuner(like, TuningRows(rows, task.training.early_stopping, task.seed))
-        points = tuner.tuned(_covering(points, rows.X), task.training)[0]
+        points = tuner.tuned(_covering(points, rows.X), settings)[0]
     network = network_of(_covering(points, samples.X), like)
     notes = [f"Some rule fires on every training row. Where none does, the output is {network.default:.6g}, the mean."]
     if n_rules not in (None, network.n_rules):

@@ -20,10 +20,13 @@ from knotwork.values import Array
 
 RAMPS = np.array([[-2.0, 2.0], [-0.7, 0.7], [-1.7, 0.1], [-0.1, 1.7]])
 """The ramps that are tried, in standard deviations of an input about its mean under one rule."""
-TRIAL = Training(max_iterations=4, tolerance=1e-2, damping=1e-3)
-SETTLE = Training(max_iterations=15, tolerance=2e-3, damping=1e-3)
+TRIAL = Training(max_iterations=3, tolerance=1e-2)
+SETTLE_STEPS, SETTLED = 15, 0.5
+"""The step that wins a round is trained until it gains less than this in the criterion, or 0.2% of its error."""
 PROGRESS, SECOND_CHOICES = 1.0, 3
 """After a round that gains less than this in the criterion, splits of this many rules are tried, and no premise."""
+HOPELESS = 50.0
+"""The search ends once it is this far behind its best in the criterion."""
 GROUP_ENTRIES = 30_000
 """Rules are screened together while their inputs have no more entries, which then stay in the processor's cache."""
 
@@ -43,14 +46,17 @@ class Found(NamedTuple):
 
 
 def grow_rules(first: Array, tuner: Tuner, task: Task, most: int, exactly: bool) -> Found:
-    """The best rule base of at most, or `exactly`, `most` rules."""
-    passed = list[Grown]()
+    """The best rule base of at most, or `exactly`, `most` rules. `first` is one rule that concludes the mean."""
+    passed = [Grown(first, task.rank(task.samples.variance, 1), task.samples.variance)]
+    settle = Training(max_iterations=SETTLE_STEPS, tolerance=max(SETTLED / len(task.samples), 2e-3))
 
     def scored(points: Array, settings: Training) -> Grown:
         points, error = tuner.tuned(points, settings)
         return Grown(points, task.rank(error, size_of(points)), error)
 
     def refine(current: Grown) -> Grown | None:
+        if not exactly and current.score > min(each.score for each in passed) + HOPELESS:
+            return None
         steps = Steps(current.points, tuner, task)
         # A premise is cheap, so one that gains nothing can beat a poor split round after round.
         stalled = len(passed) > 1 and passed[-1].score > passed[-2].score - PROGRESS
@@ -59,11 +65,11 @@ def grow_rules(first: Array, tuner: Tuner, task: Task, most: int, exactly: bool)
             starts += steps.more_premises()
         if not starts:
             return None
-        best = min((scored(start, TRIAL) for start in starts), key=lambda trial: (trial.score, trial.error))
-        passed.append(scored(best.points, SETTLE))
+        if len(starts) > 1:
+            starts = [min((scored(start, TRIAL) for start in starts), key=lambda each: (each.score, each.error)).points]
+        passed.append(scored(starts[0], settle))
         return passed[-1]
 
-    passed.append(scored(first, SETTLE))
     start = passed[0]
     while exactly and len(start.points) < most and not effort.exhausted():
         grown = refine(start)
