@@ -1,4 +1,4 @@
-"""The linear model that every other candidate must beat, and what it reveals: delays, integrators, instability."""
+"""The linear model that every other candidate must beat, and what it reveals: integrators and instability."""
 
 import math
 from collections.abc import Sequence
@@ -6,11 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knotwork import effort
 from knotwork.dynamics.forms.narx import Lag, fit_arx, lags_up_to
 from knotwork.dynamics.race import narx_search
 from knotwork.dynamics.race.course import Course, Entrant
-from knotwork.dynamics.race.delays import find_delays
 from knotwork.dynamics.race.hidden import Hidden
 from knotwork.dynamics.race.linear import as_state_space, integrating, linear_models, long_lags
 from knotwork.dynamics.race.plan import Plan
@@ -39,7 +37,7 @@ def _is_at_wall(course: Course, entrant: Entrant) -> bool:
     return getattr(entrant.form, "radius", 0.0) > 1 - 2.2 / course.longest
 
 
-def _simplest(course: Course, entrants: Sequence[Entrant]) -> Entrant:
+def simplest(course: Course, entrants: Sequence[Entrant]) -> Entrant:
     """The first that is not clearly worse than the best.
 
     A further pole that has run into the wall is most often following a drift. And an integrator's errors wander, so
@@ -61,16 +59,16 @@ def baseline_of(course: Course, plan: Plan) -> Baseline:
         starts = [
             narx_search.linear_start(course.restarting(1), lags) for lags in ([plan.lags] if plan.lags else lag_sets)
         ]
-        return Baseline(narx_search.lengthened(course, _simplest(course, starts)))
-    most = plan.n_states or _most_order(course)
+        return Baseline(narx_search.lengthened(course, simplest(course, starts)))
+    most = plan.n_states or most_order(course)
     models = linear_models(course, most, patient=plan.n_states is not None)
-    best = models[-1] if plan.n_states else _simplest(course, models)
+    best = models[-1] if plan.n_states else simplest(course, models)
     for _ in range(2 * n_outputs):
         near = [model for model in models if model.form.order <= best.form.order + 1]
         exact = [each for each in (integrating(course, model) for model in near) if each is not None]
         if not exact or (plan.n_states and exact[-1].form.order < plan.n_states):
             break
-        rival = exact[-1] if plan.n_states else _simplest(course, exact)
+        rival = exact[-1] if plan.n_states else simplest(course, exact)
         # A slow lag is the safer guess, and a drift alone must not pass for an integrator.
         margin = -0.03 if _is_at_wall(course, best) else 0.25
         if not min(map(course.rank, exact)) < min(min(map(course.rank, near)) + 0.03, course.rank(best) - margin):
@@ -87,35 +85,5 @@ def unstable_horizon(course: Course) -> int | None:
     return int(np.clip(1 / math.log(radius), 1, 20)) if radius > 1.003 + 8 / len(course) else None
 
 
-def choose_delays(course: Course, plan: Plan) -> tuple[int, ...]:
-    """One sample short of each input's onset, or half that, if linear models are the better or the smaller for it.
-
-    Under a smooth input a lag can pass for a delay. It then fits no better than one more state would.
-    """
-    none = (plan.least_delay,) * course.u.shape[1]
-    if plan.delays is not None:
-        return plan.delays
-    effort.report("looking for dead times")
-    found = tuple(max(onset - 1, plan.least_delay) for onset in find_delays(course))
-    if found == none or course.horizon:
-        return found
-
-    def trial(delays: tuple[int, ...]) -> tuple[float, int]:
-        shifted = course.delayed(delays, max(found))
-        if plan.lags:
-            return shifted.rank(baseline_of(shifted, plan).best), -max(delays)
-        models = linear_models(shifted, min(3 + 2 * course.y.shape[1], _most_order(course)), steps=15)
-        return min(map(shifted.rank, models)), _simplest(shifted, models).form.order
-
-    best, (best_rank, best_order) = none, trial(none)
-    half = tuple(max(delay // 2, plan.least_delay) for delay in found)
-    for delays in [half, found] if max(found) > 5 else [found]:
-        rank, order = trial(delays)
-        smaller = best_order - order >= min(2, max(np.subtract(delays, best)))
-        if rank < best_rank - 0.04 or (smaller and rank < best_rank + 0.02):
-            best, best_rank, best_order = delays, rank, order
-    return best
-
-
-def _most_order(course: Course) -> int:
+def most_order(course: Course) -> int:
     return min(6 + 2 * course.y.shape[1], 14, max(len(course) // 12, 1))

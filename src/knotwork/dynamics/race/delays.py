@@ -4,13 +4,47 @@ import math
 
 import numpy as np
 
+from knotwork import effort
 from knotwork.dynamics.forms.narx import lag_table
+from knotwork.dynamics.race.baseline import baseline_of, most_order, simplest
 from knotwork.dynamics.race.course import Course
+from knotwork.dynamics.race.linear import linear_models
+from knotwork.dynamics.race.plan import Plan
 from knotwork.dynamics.race.priors import inverse
 from knotwork.values import Array
 
 LONGEST_FOUND = 400
 """A longer dead time has to be given."""
+
+
+def choose_delays(course: Course, plan: Plan) -> tuple[int, ...]:
+    """One sample short of each input's onset, or half that, if linear models are the better or the smaller for it.
+
+    Under a smooth input a lag can pass for a delay. It then fits no better than one more state would.
+    """
+    none = (plan.least_delay,) * course.u.shape[1]
+    if plan.delays is not None:
+        return plan.delays
+    effort.report("looking for dead times")
+    found = tuple(max(onset - 1, plan.least_delay) for onset in find_delays(course))
+    if found == none or course.horizon:
+        return found
+
+    def trial(delays: tuple[int, ...]) -> tuple[float, int]:
+        shifted = course.delayed(delays, max(found))
+        if plan.lags:
+            return shifted.rank(baseline_of(shifted, plan).best), -max(delays)
+        models = linear_models(shifted, min(3 + 2 * course.y.shape[1], most_order(course)), steps=15)
+        return min(map(shifted.rank, models)), simplest(shifted, models).form.order
+
+    best, (best_rank, best_order) = none, trial(none)
+    half = tuple(max(delay // 2, plan.least_delay) for delay in found)
+    for delays in [half, found] if max(found) > 5 else [found]:
+        rank, order = trial(delays)
+        smaller = best_order - order >= min(2, max(np.subtract(delays, best)))
+        if rank < best_rank - 0.04 or (smaller and rank < best_rank + 0.02):
+            best, best_rank, best_order = delays, rank, order
+    return best
 
 
 def find_delays(course: Course) -> tuple[int, ...]:

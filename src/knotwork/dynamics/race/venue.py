@@ -11,8 +11,9 @@ from knotwork.dynamics.forms.delayed import with_delays
 from knotwork.dynamics.forms.narx import Narx
 from knotwork.dynamics.forms.state_space import StateSpace
 from knotwork.dynamics.model import Contender, DynamicModel
-from knotwork.dynamics.race.baseline import Baseline, baseline_of, choose_delays, unstable_horizon
+from knotwork.dynamics.race.baseline import Baseline, baseline_of, unstable_horizon
 from knotwork.dynamics.race.course import Course, Entrant
+from knotwork.dynamics.race.delays import choose_delays
 from knotwork.dynamics.race.final import Final, Finalist
 from knotwork.dynamics.race.heats import retrained
 from knotwork.dynamics.race.linear import as_state_space
