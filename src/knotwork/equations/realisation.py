@@ -13,7 +13,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import linprog
 from scipy.sparse import coo_array
 
 from knotwork.equations.dependencies import dependency_graph
@@ -44,6 +43,8 @@ def realise(system: System, outputs: Sequence[str], *, store_inputs: bool = Fals
 
 
 def _states(system: System, outputs: Sequence[str], store_inputs: bool) -> tuple[Signal, ...]:
+    from scipy.optimize import linprog  # Slow to import, and only equations need it.
+
     names = [*system.equations, *(system.inputs if store_inputs else ())]
     count, position = len(names), {name: index for index, name in enumerate(names)}
     edges = [edge for edge in dependency_graph(system).edges if edge.source in position]

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
 
 from knotwork.dynamics.model import DynamicModel
 from knotwork.dynamics.records import Experiment, Records
@@ -92,6 +91,8 @@ def _rows(piece: Experiment) -> slice:
 
 def _local(values: Array) -> Array:
     """The median of the measured values around each."""
+    from scipy import ndimage  # Only the robust loss needs it.
+
     medians = np.full(values.shape, np.nan)
     for at, known in enumerate(np.isfinite(values).T):
         if known.any():

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import qmc
 
 from knotwork import effort
 from knotwork.graph.axis import Axis
@@ -39,6 +38,8 @@ class Sampler:
     """The function's values so far."""
 
     def __init__(self, function: Callable[[Array], Array], box: Array, seed: int) -> None:
+        from scipy.stats import qmc  # Slow to import, and opening a model file may import this module.
+
         self._function, self.box = function, box
         self._sequence, self._rng = qmc.Sobol(len(box), rng=seed), np.random.default_rng(seed)
         self.samples = Samples(np.zeros((0, len(box))), np.zeros(0), np.zeros(0))
