@@ -95,3 +95,34 @@ def test_parquet_by_chunks(tmp_path):
     chunks = pickle.loads(pickle.dumps(ParquetChunks(tmp_path, ["C", "a"])))
     assert chunks.sizes == [25, 25, 10, 40] and chunks.n_rows == 100
     pd.testing.assert_frame_equal(pd.concat(chunks, ignore_index=True), table[["c", "a"]])
+
+
+@pytest.mark.parametrize(("suffix", "separator"), [(".csv", ","), (".tsv", "\t")])
+def test_every_kind_of_cell_is_written_as_it_is(tmp_path, suffix, separator):
+    stamps = pd.to_datetime(["2024-01-01", None, "2024-07-01 08:00:00.25"], format="ISO8601")
+    table = pd.DataFrame(
+        {
+            "x": [3.0, np.inf, 1e22],
+            "count": pd.array([2**60 + 1, None, -1], "Int64"),
+            "on": [True, False, True],
+            "text": ['T[1.0,"null"]', None, "\\ü\t."],
+            "day": stamps.normalize(),
+            "local": stamps.tz_localize("Europe/Berlin"),
+        }
+    )
+    write_table(table, tmp_path / f"out{suffix}")
+    with open(tmp_path / f"out{suffix}", newline="", encoding="utf-8") as file:
+        assert list(csv.reader(file, delimiter=separator)) == [
+            list(table),
+            ["3", str(2**60 + 1), "True", 'T[1.0,"null"]', "2024-01-01", "2024-01-01 00:00:00.000+01:00"],
+            ["", "", "False", "", "", ""],
+            ["1e22", "-1", "True", "\\ü\t.", "2024-07-01", "2024-07-01 08:00:00.250+02:00"],
+        ]
+
+
+def test_a_long_table_is_written_whole_with_one_form_of_date(tmp_path):
+    table = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=15_001, freq="h")})
+    table.loc[7, "time"] = pd.NaT
+    write_table(table, tmp_path / "out.csv")
+    times = pd.to_datetime(pd.read_csv(tmp_path / "out.csv")["time"], format="%Y-%m-%d %H:%M:%S")
+    pd.testing.assert_series_equal(times, table["time"])
