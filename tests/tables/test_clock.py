@@ -146,3 +146,10 @@ def test_tags_on_their_own_clocks(read_long):
 def test_a_record_with_a_mode_is_not_a_long_export(read_long):
     rows = record(pd.date_range("2024-01-01", periods=20)).assign(mode=["auto", "hand"] * 10)
     assert list(read_long(rows)) == ["time", "y", "mode"]
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "is_clock"), [("T", 20, False), ("T [°C]", 0, False), ("T", 0, True), ("T (s)", 20, True)]
+)
+def test_a_ramped_temperature_is_no_clock(name, start, is_clock):
+    assert time_column(pd.DataFrame({name: start + 0.5 * np.arange(50), "y": 1.0})) == (name if is_clock else None)

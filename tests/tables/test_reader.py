@@ -299,3 +299,49 @@ def test_an_archive_is_named_as_one(tmp_path):
     pd.DataFrame({"a": [1.0, 2.0]}).to_csv(tmp_path / "data.csv.gz")
     with pytest.raises(DataError, match="unpack it"):
         read_table(tmp_path / "data.csv.gz")
+
+
+def test_the_table_can_be_changed(read):
+    table = read("time,x,mode\n2024-01-01,1.5,a\n2024-01-02,2.5,b\n")
+    table.iloc[0] = table.iloc[1]
+    assert table["x"].tolist() == [2.5, 2.5] and table.nunique().eq(1).all()
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_what_first_appears_far_down_a_file(read, line_end):
+    lines = ["time,x,mode", *["2024-01-01 08:00,1.5,auto"] * 500]
+    lines += ["2024-01-02, BAD, hand", "  ", "# a remark", "Bad,2.5,None, ", " ,  , ", "Total,4,"]
+    table = read(line_end.join(lines))[500:]
+    assert table["time"].tolist() == [pd.Timestamp("2024-01-02"), pd.NaT]
+    assert table["mode"].tolist() == ["hand", "None"]
+    np.testing.assert_array_equal(table["x"], [np.nan, 2.5])
+    quoted = read(line_end.join([*lines[:501], '2024-01-02,1, "by', 'hand, slowly"']))
+    assert quoted["mode"].iloc[-1] == "by\nhand, slowly"
+
+
+def test_a_file_that_is_parsed_in_pieces(read):
+    """With 64 columns, pandas types 8,192 rows at a time."""
+    times = pd.date_range("2024-03-31", periods=12_000, freq="330ms", tz="UTC")
+    table = pd.DataFrame({"time": times, "x": np.random.default_rng(2).normal(size=len(times))})
+    stamps = times.tz_convert("Europe/Berlin")
+    cells = ["tripped" if row == 11_000 else "No Data" if row == 600 else x for row, x in enumerate(table["x"])]
+    lines = [f"{stamp},{x}{',1' * 62}" for stamp, x in zip(stamps, cells, strict=True)]
+    found = read("\n".join(["time,x" + "".join(f",k{number}" for number in range(62)), *lines]))
+    table.loc[[600, 11_000], "x"] = np.nan
+    pd.testing.assert_frame_equal(found[["time", "x"]], table, check_exact=True)
+    assert found.attrs["notes"] == ["row 11002, column 'x': 'tripped' is not a number and counts as missing"]
+
+
+def test_a_wide_file_under_many_details(read):
+    table = pd.DataFrame(np.random.default_rng(3).normal(size=(70, 80))).add_prefix("band ")
+    details = "".join(f"Setting {number},on\n" for number in range(90))
+    pd.testing.assert_frame_equal(read(details + table.to_csv(index=False)), table, check_exact=True)
+
+
+def test_one_number_among_categories_loses_none_of_them(read):
+    assert read("quality,y\nGood,1\nBad,2\n0,3\nGood,4\n")["quality"].tolist() == ["Good", "Bad", "0", "Good"]
+
+
+def test_numbers_typed_as_text_in_a_workbook_share_a_decimal_mark(tmp_path):
+    pd.DataFrame({"flow": ["12,5", "3,25"], "count": ["1.640", "350"]}).to_excel(tmp_path / "book.xlsx", index=False)
+    assert read_table(tmp_path / "book.xlsx").to_dict("list") == {"flow": [12.5, 3.25], "count": [1640, 350]}

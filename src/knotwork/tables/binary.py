@@ -10,9 +10,11 @@ import pandas as pd
 import python_calamine
 
 from knotwork.errors import DataError, suggestion
-from knotwork.tables.cells import Sheet
 from knotwork.tables.layout import SAMPLE_ROWS, find_layout
-from knotwork.tables.names import folded, listed, unique_names
+from knotwork.tables.names import folded, level_name, unique_names
+from knotwork.tables.numbers import decimal_mark
+from knotwork.tables.sheet import Sheet
+from knotwork.words import listed
 
 _SAMPLING_TIMES = ("ts", "dt")
 
@@ -30,14 +32,23 @@ def read_workbook(path: Path, sheet: str | None, header: int | None) -> Sheet:
     layout = find_layout([[_spelt(cell) for cell in row] for row in rows[:SAMPLE_ROWS]], header, str(path))
     if others := [name for name in sheets if name != chosen and sheets[name].height]:
         layout.notes.append(f"read the sheet {chosen!r}, not {listed(others)}; --sheet picks another")
-    cells = [[cell if type(cell) in (float, int) else _spelt(cell) or None for cell in row] for row in rows]
-    frame = pd.DataFrame(cells[layout.start :], range(layout.start + 1, len(rows) + 1), dtype=object)
-    return Sheet(frame.dropna(how="all"), layout, None)
+    columns = [_cells(column) for column in zip(*rows[layout.start :], strict=True)]
+    if not columns:
+        raise DataError(f"{path} has no rows of data")
+    strings = [cell.strip() for row in rows[layout.start :][:100] for cell in row if isinstance(cell, str)]
+    found = Sheet(columns, pd.RangeIndex(layout.start + 1, len(rows) + 1), layout, decimal_mark(strings))
+    return found.without(found.empty_places().tolist())
+
+
+def _cells(column: tuple[Any, ...]) -> np.ndarray:
+    if set(map(type, column)) <= {float, int}:
+        return np.array(column, float)
+    return np.array([cell if type(cell) in (float, int) else _spelt(cell) or np.nan for cell in column], object)
 
 
 def _spelt(cell: object) -> str:
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
+    if isinstance(cell, float):
+        return level_name(cell)
     if hasattr(cell, "total_seconds"):
         minutes, seconds = divmod(cell.total_seconds(), 60)
         return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from knotwork.errors import DataError
 from knotwork.tables.daylight import daylight_zone, standard_time
-from knotwork.tables.names import counted, match_name
+from knotwork.tables.names import match_name
 from knotwork.tables.roles import time_column
+from knotwork.words import counted
 
 _JITTER = 0.2  # Of a step. Stamps this near the even clock were rounded or logged late; their values stay as they are.
 _DAY = 86_400.0

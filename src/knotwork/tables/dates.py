@@ -25,12 +25,16 @@ def is_time(cell: str) -> bool:
     return bool(_STAMP.fullmatch(cell) or _TIME_OF_DAY.fullmatch(cell))
 
 
+def is_iso(cell: str) -> bool:
+    return bool(_ISO.fullmatch(cell))
+
+
 def read_times(cells: pd.Series, order: str | None, doubt: Callable[[int, bool], None]) -> pd.Series:
     """Dates, or durations for bare times of day. Times with an offset come back in UTC.
 
     When day and month could be swapped, `doubt` gets the first such row, and whether the steps in time depend on it.
     """
-    examples = [cell for cell in cells.dropna().iloc[:200] if is_time(cell)]
+    examples = [cell for cell in cells.dropna().iloc[:200].tolist() if is_time(cell)]
     if all(map(_TIME_OF_DAY.fullmatch, examples)):
         return _durations(cells)
     if iso := _ISO.fullmatch(examples[0]):
@@ -38,14 +42,12 @@ def read_times(cells: pd.Series, order: str | None, doubt: Callable[[int, bool],
         if not any(map(is_time, cells[times.isna()].dropna().unique())):
             return times if iso[1] else times.dt.tz_localize(None)
 
-    matches = [_STAMP.fullmatch(cell) for cell in cells.fillna("").tolist()]
-    days = pd.Series([match and match[1] for match in matches], cells.index)
-    clock = _durations(pd.Series([match and (match[2] or "0:00") for match in matches], cells.index))
-    distinct = days.dropna().unique()
+    days, clocks = (pd.Series(part, cells.index, object) for part in _days_and_clocks(cells.fillna("").tolist()))
+    clock = _durations(clocks)
+    codes, distinct = pd.factorize(days)
 
     def read(day_first: bool) -> pd.Series:
-        dates = [_date(day, day_first) for day in distinct]
-        return days.map(pd.Series(pd.to_datetime(dates), distinct)) + clock
+        return _dates(distinct.tolist(), day_first).array.take(codes, allow_fill=True) + clock
 
     if order is not None:
         return read(order == "day-first")
@@ -63,16 +65,39 @@ def read_times(cells: pd.Series, order: str | None, doubt: Callable[[int, bool],
     return by_day
 
 
-def _date(day: str, day_first: bool) -> pd.Timestamp:
-    either = _EITHER_ORDER.fullmatch(day)
-    if either and int(either[2 if day_first else 1]) > 12:
-        return pd.NaT  # pandas would swap the two for this date alone.
-    return pd.to_datetime(day, format="mixed", dayfirst=day_first and not day[:4].isdigit(), errors="coerce")
+def _days_and_clocks(cells: list[str]) -> tuple[list[str | None], list[str | None]]:
+    days, clocks = [], []
+    day, start = None, ""
+    for cell in cells:
+        # Most stamps begin as the one before does, and need not be matched again.
+        if start and cell.startswith(start):
+            clock = cell[len(start) :].lstrip()
+        elif match := _STAMP.fullmatch(cell):
+            day, clock, start = match[1], match[2] or "0:00", cell[: match.start(2)] if match[2] else ""
+        else:
+            day, clock, start = None, None, ""
+        days.append(day)
+        clocks.append(clock)
+    return days, clocks
+
+
+def _dates(days: list[str], day_first: bool) -> pd.Series:
+    def parsed(wanted: Callable[[str], bool], day_first: bool) -> pd.Series:
+        chosen = pd.Series([day if wanted(day) else None for day in days], dtype=object)
+        return pd.to_datetime(chosen, format="mixed", dayfirst=day_first, errors="coerce").dt.as_unit("us")
+
+    def in_this_order(day: str) -> bool:
+        # Given a month over 12, pandas would swap day and month for that date alone.
+        either = _EITHER_ORDER.fullmatch(day)
+        return not day[:4].isdigit() and not (either and int(either[2 if day_first else 1]) > 12)
+
+    return parsed(in_this_order, day_first).fillna(parsed(lambda day: day[:4].isdigit(), False))
 
 
 def _durations(cells: pd.Series) -> pd.Series:
-    seconds = {cell: _seconds(cell) for cell in cells.dropna().unique()}
-    return pd.to_timedelta((cells.map(seconds).astype(float) * 1e6).round(), unit="us")
+    codes, distinct = pd.factorize(cells)
+    seconds = np.array([*map(_seconds, distinct.tolist()), np.nan])  # The code of a missing cell, -1, picks the NaN.
+    return pd.Series(pd.to_timedelta((seconds * 1e6).round(), unit="us")[codes], cells.index)
 
 
 def _seconds(cell: str) -> float:

@@ -4,33 +4,42 @@ import csv
 import io
 import itertools
 import re
+import warnings
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
+import numpy as np
 import pandas as pd
 
 from knotwork.errors import DataError
-from knotwork.tables.cells import Sheet
-from knotwork.tables.dates import is_time
-from knotwork.tables.layout import SAMPLE_ROWS, Layout, filled_width, find_layout, is_value
-from knotwork.tables.names import counted
+from knotwork.tables.cells import with_line_feeds
+from knotwork.tables.dates import is_iso, is_time
+from knotwork.tables.layout import SAMPLE_ROWS, Layout, filled_width, find_layout, half_are_values, is_value
 from knotwork.tables.numbers import MISSING_WORDS, decimal_mark, readings
+from knotwork.tables.sheet import Cells, Sheet
+from knotwork.words import counted
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_CELLS_PER_CHUNK = 2_000_000
-_HEAD = re.compile(rf"(?:.*\n?){{0,{SAMPLE_ROWS}}}")
-_ALL_CASES = sorted({case(word) for word in MISSING_WORDS for case in (str, str.lower, str.upper, str.title)})
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_COMMENT_LINE = re.compile(r"#(?<![^\r\n]#)#*( [^\r\n]*)?(?![^\r\n])")
+# pandas reads an infinity as a number, and slows down by a third if one is among the words.
+_STATUS_WORDS = {"nan", *(word for word in MISSING_WORDS if "inf" not in word.lower())}
+_ALL_CASES = {case(word) for word in _STATUS_WORDS for case in (str, str.lower, str.upper, str.title)}
+_MANY_ROWS = 10_000
 
 
 def read_delimited(
     path: Path, header: int | None, separator: str | None, decimal: str | None, text: list[str]
 ) -> Sheet:
-    """The cells of a text file. Columns of plain numbers are already numbers, unless `text` names them."""
-    content = decoded(path)
-    head = _HEAD.match(content)[0]  # type: ignore[index]
-    if hint := re.match(r'"?sep=(.)"?\n', head):
-        separator, head = separator or hint[1], head[hint.end() - 1 :]
+    """The cells of a text file. Columns of plain numbers or ISO dates are already typed, unless `text` names them."""
+    content = _content(path)
+    lines = _first_lines(content, header or 0)
+    head = [line.rstrip("\r\n") for line in lines]
+    if head and (hint := re.fullmatch(r'"?sep=(.)"?', head[0])):
+        separator, head[0] = separator or hint[1], ""
     separator = separator or _separator(head)
     rows, lines_before = _split(head, separator, path)
     layout = _with_row_labels(find_layout(rows, header, str(path)), rows)
@@ -38,74 +47,132 @@ def read_delimited(
     if not sample:
         raise DataError(f"{path} has no rows of data")
 
-    columns = [list(column) for column in itertools.zip_longest(*sample[:100], fillvalue="")]
+    columns = list(itertools.zip_longest(*sample[:100], fillvalue=""))
     cells = [cell for column in columns for cell in column[: 1 + 2000 // len(columns)]]
     decimal = decimal or decimal_mark(cells)
     if decimal is None and separator == ";" and any("," in cell and readings(cell) for cell in cells):
         decimal = ","
-    as_text = layout.places_of(text)
-    numeric = [place for place, column in enumerate(columns) if place not in as_text and any(map(readings, column))]
-    width = max(len(layout.names), *map(len, sample)) + 1
-
-    body = content.split("\n", lines_before[layout.start])[-1]
-    del content
-    if "\n#" in body:
-        body = re.sub(r"(?m)^#+( .*)?$", "", body)
-    try:
-        chunks = pd.read_csv(
-            io.BytesIO(body.encode()),
-            sep=r"\s+" if separator == " " else separator,
-            names=range(width),
-            dtype={place: "str" for place in range(width - 1) if place not in numeric},
-            decimal=decimal or ".",
-            na_values={place: _ALL_CASES if place in numeric else [""] for place in range(width)},
-            keep_default_na=False,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            low_memory=False,
-            chunksize=1 + _CELLS_PER_CHUNK // width,
-        )
-        frame = pd.concat(chunks, ignore_index=True)
-    except pd.errors.ParserError as error:
-        raise DataError(f"{path}{_parser_fault(str(error), layout.start)}") from None
-    frame = _without_empty_rows(frame, body, separator)
-    if separator == " " and (last := len(layout.names or sample[0]) - 1) in numeric:
-        _blank_short_rows(frame, body, last, layout)
-    frame.index += layout.start + 1
-    return Sheet(frame, layout, decimal)
+    # Any status word is understood later. Told of one, pandas keeps its column numeric, but each costs time to set up.
+    many_rows = len(content) * len(lines) > _MANY_ROWS * sum(map(len, lines))
+    words = _ALL_CASES.intersection(cells) | (_STATUS_WORDS if many_rows else {""})
+    width = max(len(layout.names), *map(len, sample)) + 1  # One more, to catch a cell beyond the header.
+    body = _Body(content, sum(map(len, lines[: lines_before[layout.start]])))
+    frame = _parsed(
+        body,
+        str(path),
+        layout.start,
+        sep=r"\s+" if separator == " " else separator,
+        decimal=decimal or ".",
+        # This slows the parser by a third, and only a quote after a space cannot do without it.
+        skipinitialspace=body.holds('"') or f"{separator} " in head[-1],
+        **_column_types(columns, width, layout.places_of(text), words),
+    )
+    row_numbers = pd.RangeIndex(layout.start + 1, layout.start + 1 + len(frame))
+    sheet = Sheet([_writable(column) for _, column in frame.items()], row_numbers, layout, decimal)
+    last = len(layout.names or sample[0]) - 1
+    if separator == " " and last < len(columns) and half_are_values(columns[last]):
+        sheet = _with_short_rows_blank(sheet, body, last)
+    return _without_empty_rows(sheet, body, separator)
 
 
 def decoded(path: Path) -> str:
+    """The text of a file, with line feeds for line ends."""
+    return with_line_feeds(_content(path))
+
+
+def _content(path: Path) -> str:
     # The library's score of how much a text looks like prose rejects tables of numbers and misranks the rest, so it
     # is left out: the first encoding that decodes the whole file is taken.
     matches = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=float("inf"))
     match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None:
         raise DataError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252; is its suffix right?")
-    return str(match).replace("\r\n", "\n").replace("\r", "\n").replace("\0", "").removeprefix("\ufeff")
+    content = str(match)
+    return (content.replace("\0", "") if "\0" in content else content).removeprefix("\ufeff")
 
 
-def _separator(head: str) -> str:
+def _first_lines(content: str, header: int) -> list[str]:
+    """Enough lines to show the layout, with their ends. Of long lines, fewer do."""
+    lines, long_lines = [], 0
+    for line in itertools.islice(_LINE.finditer(content), SAMPLE_ROWS):
+        lines.append(line[0])
+        if len(line[0]) > 1000 and len(lines) > header and (long_lines := long_lines + 1) == 50:
+            break
+    return lines
+
+
+class _Body(io.TextIOBase):
+    """The text from `start` on, without its comments, as a file. A `StringIO` would copy it at four bytes a letter."""
+
+    def __init__(self, content: str, start: int) -> None:
+        self.content, self.start = content, start
+        if self.holds("#"):
+            self.content, self.start = _COMMENT_LINE.sub("", content[start:]), 0
+        self.place = self.start
+
+    def holds(self, character: str) -> bool:
+        return self.content.find(character, self.start) >= 0
+
+    def read(self, size: int | None = -1) -> str:
+        piece = self.content[self.place : None if size is None or size < 0 else self.place + size]
+        self.place += len(piece)
+        return piece
+
+    def lines(self) -> list[str]:
+        return with_line_feeds(self.content[self.start :]).removesuffix("\n").split("\n")
+
+
+def _column_types(sample: list[tuple[str, ...]], width: int, as_text: list[int], words: set[str]) -> dict[str, Any]:
+    """What pandas is told of each column. Columns of words stay strings, in which `007` and `Bad` mean themselves."""
+    columns = {place: column for place, column in enumerate(sample) if place not in as_text}
+    valued = {place for place, column in columns.items() if half_are_values(column[:10]) or half_are_values(column)}
+    return {
+        "names": range(width),
+        "dtype": {place: "str" for place in range(width - 1) if place not in valued} or None,
+        "parse_dates": [place for place, column in columns.items() if all(map(is_iso, column))],
+        "na_values": {place: words if place in valued else [""] for place in range(width)},
+    }
+
+
+def _parsed(body: _Body, source: str, start: int, **options: Any) -> pd.DataFrame:
+    try:
+        # The warning is of a column with both numbers and words, which is expected.
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            return pd.read_csv(body, date_format="ISO8601", keep_default_na=False, skip_blank_lines=False, **options)
+    except pd.errors.ParserError as error:
+        raise DataError(f"{source}{_parser_fault(str(error), start)}") from None
+
+
+def _writable(column: pd.Series) -> Cells:
+    """pandas lends its numbers read-only, and the caller must be free to change the table."""
+    if not isinstance(column.dtype, np.dtype):
+        return column.array
+    cells = column.to_numpy()
+    cells.flags.writeable = True
+    return cells
+
+
+def _separator(head: list[str]) -> str:
     """The first of the usual separators that splits most lines, unless it leaves numbers side by side in a cell."""
-    unquoted = re.sub(r"([,;|])[ \t]+", r"\1", re.sub(r'"[^"]*"', "x", head))
+    unquoted = re.sub(r'"[^"]*"', "x", "\n".join(head))
     lines = [line for line in unquoted.split("\n") if line.strip(" \t,;|")]
     lines = lines[len(lines) // 2 :][-40:]
+    lines = [re.sub(r"([,;|])[ \t]+", r"\1", line) if " " in line or "\t" in line else line for line in lines]
     for separator in "\t;|,":
-        split = [line.split(separator) for line in lines if separator in line]
+        split = [line for line in lines if separator in line]
         if 2 * len(split) > len(lines):
-            return " " if 2 * sum(any(map(_holds_several, row)) for row in split) > len(split) else separator
+            return " " if 2 * sum(_holds_several(line, separator) for line in split) > len(split) else separator
     spaced = [line for line in lines if len(line.split()) > 1 and not is_value(line.strip())]
     return " " if 2 * len(spaced) > len(lines) else "\t"
 
 
-def _holds_several(cell: str) -> bool:
-    parts = cell.split()
-    return len(parts) > 1 and all(map(readings, parts)) and not readings(cell.strip())
+def _holds_several(line: str, separator: str) -> bool:
+    spaced = [cell.strip() for cell in line.split(separator) if " " in cell or "\t" in cell]
+    return any(len(cell.split()) > 1 and all(map(readings, cell.split())) and not readings(cell) for cell in spaced)
 
 
-def _split(head: str, separator: str, path: Path) -> tuple[list[list[str]], list[int]]:
+def _split(lines: list[str], separator: str, path: Path) -> tuple[list[list[str]], list[int]]:
     """Rows of trimmed cells, and the number of lines before each, since a quoted cell may span several."""
-    lines = head.split("\n")
     if separator == " ":
         lines = [re.sub(r"^[#%]+ ", "#", " ".join(line.split())) for line in lines]
         # In `flow (m3/h)` the unit belongs to the name.
@@ -116,7 +183,7 @@ def _split(head: str, separator: str, path: Path) -> tuple[list[list[str]], list
     rows, lines_before = [], [0]
     try:
         for row in reader:
-            rows.append([cell.strip() for cell in row])
+            rows.append(list(map(str.strip, row)))
             lines_before.append(reader.line_num)
     except csv.Error as error:
         raise DataError(f"{path}, row {len(rows) + 1}: {error}") from None
@@ -135,30 +202,29 @@ def _with_row_labels(layout: Layout, rows: list[list[str]]) -> Layout:
     return layout.with_unnamed(0) if counting or not any(map(is_value, labels)) else layout
 
 
-def _without_empty_rows(frame: pd.DataFrame, body: str, separator: str) -> pd.DataFrame:
+def _without_empty_rows(sheet: Sheet, body: _Body, separator: str) -> Sheet:
     """A row of status words is a sample that was lost, and stays. A row of nothing is only layout."""
-    blank = frame.index[frame.isna().all(axis=1)]
-    if blank.empty:
-        return frame
-    lines = body.removesuffix("\n").split("\n")
-    if len(lines) == len(frame):
-        blank = [row for row in blank if not lines[row].strip(f'{separator} \t"')]
-    return frame.drop(index=blank)
+    empty = sheet.empty_places().tolist()
+    if empty and len(lines := body.lines()) == len(sheet.rows):
+        empty = [place for place in empty if not lines[place].strip(f'{separator} \t"')]
+    return sheet.without(empty)
 
 
-def _blank_short_rows(frame: pd.DataFrame, body: str, last: int, layout: Layout) -> None:
+def _with_short_rows_blank(sheet: Sheet, body: _Body, last: int) -> Sheet:
     """Between spaces an empty cell leaves no trace, and the values after it slide into the wrong columns."""
-    lacking = frame.index[frame[last].isna()]
-    if not 0 < 2 * len(lacking) < len(frame):
-        return
-    lines = body.split("\n")
-    short = [row for row in lacking if 0 < len(cells := lines[row].split()) <= last and is_value(cells[0])]
-    if short:
-        frame.mask(pd.Series(frame.index.isin(short), frame.index), axis=0, inplace=True)
-        layout.notes.append(
-            f"row {short[0] + layout.start + 1} is short of a cell, and spaces do not show which; "
-            f"{counted(len(short), 'such row')} left empty"
-        )
+    lacking = np.flatnonzero(pd.isna(sheet.columns[last]))
+    lines = body.lines() if len(lacking) else []
+    filled = {place: cells for place in lacking if (cells := lines[place].split())}
+    short = [place for place, cells in filled.items() if len(cells) <= last and is_value(cells[0])]
+    if not short or len(filled) >= len(sheet.rows) - len(lacking):
+        return sheet
+    sheet.layout.notes.append(
+        f"row {sheet.rows[short[0]]} is short of a cell, and spaces do not show which; "
+        f"{counted(len(short), 'such row')} left empty"
+    )
+    places = np.arange(len(sheet.rows))
+    places[short] = -1
+    return replace(sheet, columns=[pd.api.extensions.take(cells, places, allow_fill=True) for cells in sheet.columns])
 
 
 def _parser_fault(message: str, start: int) -> str:

@@ -1,5 +1,6 @@
 """Where a table starts: its header, its units and its first row of data, among titles and comments."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ from knotwork.tables.names import bare, folded
 from knotwork.tables.numbers import is_missing, readings, split_unit
 
 SAMPLE_ROWS = 400
+_PLAIN = re.compile(r"-?[0-9]+[.,]?[0-9]*(?:[eE][+-]?[0-9]+)?")
 _COMMENT = re.compile(r"(#+|//|%+)(\s+|$)|#(?=[^\W\d])(?!N/A|DIV/|VALUE!|REF!|NUM!|NAME\?|NULL!)")
 _SYMBOL = (
     r"(?:[pnuµμmcdhkMG]?(?:m|g|s|A|V|W|Wh|J|N|Nm|Pa|Hz|K|l|L|bar[ag]?|mol|S|Ω|VA|t)|°\s?[CFK]?|deg\s?[CFK]?|[CF%‰-]"
@@ -39,11 +41,21 @@ class Layout:
 
 
 def is_value(cell: str) -> bool:
-    return bool(readings(split_unit(cell)[0])) or is_time(cell)
+    return bool(_PLAIN.fullmatch(cell) or is_time(cell) or readings(split_unit(cell)[0]))
+
+
+def half_are_values(cells: Iterable[str]) -> bool:
+    """Whether numbers or times make up at least half of the cells that are not missing."""
+    present = list(itertools.filterfalse(is_missing, cells))
+    half = max((len(present) + 1) // 2, 1)
+    return len(list(itertools.islice(filter(is_value, present), half))) == half
 
 
 def filled_width(row: list[str]) -> int:
-    return max((number for number, cell in enumerate(row, 1) if cell), default=0)
+    width = len(row)
+    while width and not row[width - 1]:
+        width -= 1
+    return width
 
 
 def find_layout(rows: list[list[str]], header: int | None, source: str) -> Layout:
@@ -76,12 +88,12 @@ class _Shape:
 
     def __init__(self, body: list[list[str]]) -> None:
         self.width = Counter(map(filled_width, body)).most_common(1)[0][0]
-        columns = [[row[place] for row in body if place < len(row)] for place in range(max(map(len, body)))]
+        columns = list(itertools.zip_longest(*body, fillvalue=""))
         self.longest = len(columns)
-        present = [[cell for cell in column if not is_missing(cell)] for column in columns]
-        self.live = [place for place, cells in enumerate(present) if cells]
-        self.valued = [place for place in self.live if 2 * sum(map(is_value, present[place])) >= len(present[place])]
-        self.timed = [place for place in self.valued if is_time(present[place][0])]
+        first = [next(itertools.filterfalse(is_missing, column), "") for column in columns]
+        self.live = [place for place, cell in enumerate(first) if cell]
+        self.valued = [place for place in self.live if half_are_values(columns[place])]
+        self.timed = [place for place in self.valued if is_time(first[place])]
 
     def _cells(self, row: list[str], places: list[int]) -> list[str]:
         return [row[place] for place in places if place < len(row) and row[place]]
@@ -95,10 +107,11 @@ class _Shape:
         if (_COMMENT.match(row[0]) and 0 in self.valued) or 2 * len(row) <= self.width:
             return False
         cells = self._cells(row, self.valued)
+        words = self._words(row)
         if not any(map(is_value, cells)):
-            return not self._words(row) and not _are_units(row) and any(map(is_missing, cells))
+            return not words and not _are_units(row) and any(map(is_missing, cells))
         timed = any(map(is_time, self._cells(row, self.timed)))
-        return timed or not self._words(row) or not (_are_units(row) or 2 * self._words(row) > len(cells))
+        return timed or not words or not (_are_units(row) or 2 * words > len(cells))
 
     def could_name(self, row: list[str]) -> bool:
         """Whether a row spans the table and has words where the data have numbers or times."""
@@ -107,7 +120,7 @@ class _Shape:
             return False
         if filled_width(row) > self.longest or any(map(is_time, self._cells(row, self.timed))):
             return False
-        return 2 * self._words(row) >= len(self._cells(row, self.valued)) and self._words(row) > 0
+        return 2 * self._words(row) >= max(len(self._cells(row, self.valued)), 1)
 
     def names_a_spectrum(self, row: list[str]) -> bool:
         """Whether a row holds a run of wavelengths or the like, beside a word that heads a column of numbers."""
@@ -128,22 +141,21 @@ class _Shape:
 
 
 def _header_row(rows: list[list[str]], filled: list[int], shape: _Shape) -> int:
-    candidates: list[int] = []
+    candidates: dict[int, tuple[bool, ...]] = {}
     data_rows = 0
     for number in filled:
         if shape.could_name(rows[number]):
-            candidates.append(number)
+            candidates[number] = shape.fit(rows[number])
             data_rows = 0
         elif shape.is_data(rows[number]):
             data_rows += 1
-            named = any(shape.fit(rows[candidate])[0] for candidate in candidates)
-            if named or data_rows == 3:
+            if any(fit[0] for fit in candidates.values()) or data_rows == 3:
                 break
     if not candidates:
         first = next((number for number in filled if shape.is_data(rows[number])), filled[0])
         return first + 1 if _are_numbered_names(rows[first]) or shape.names_a_spectrum(rows[first]) else 0
-    best = max(shape.fit(rows[number]) for number in candidates)
-    equals = [number for number in candidates if shape.fit(rows[number]) == best]
+    best = max(candidates.values())
+    equals = [number for number, fit in candidates.items() if fit == best]
     # Units and descriptions follow their names, but above two columns a line such as `Site,North` comes first.
     header = equals[-1]
     while header - 1 in equals and (shape.width > 2 or _are_units(rows[header])):

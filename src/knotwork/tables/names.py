@@ -1,4 +1,4 @@
-"""Names of columns and categories: making them unique, finding the one that a user means, and listing them."""
+"""Names of columns and categories: making them unique, and finding the one that a user means."""
 
 import re
 import unicodedata
@@ -50,13 +50,3 @@ def level_name(value: object) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return re.sub(r"^(-?\d+)\.0$", r"\1", str(value))
-
-
-def listed(names: Iterable[object], most: int = 6) -> str:
-    """Names for a message, cut short when they are many."""
-    quoted = [repr(name) for name in names]
-    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if len(quoted) > most else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,8 +1,10 @@
 """Numbers as people write them, and the words that stand for a missing one."""
 
+import itertools
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -28,15 +30,19 @@ _SPELLINGS = {
 }
 _TO_PYTHON = {".": str.maketrans("dD", "ee", ", '’"), ",": str.maketrans("dD,", "ee.", ". '’")}
 _WITH_UNIT = re.compile(r"(.*\d) ?([%°€$£][CF]?|(?<= )[^\W\d]\S{0,7})")
+_Numbers = TypeVar("_Numbers", np.ndarray, pd.Series)
 
 
 def is_missing(cell: str) -> bool:
     return cell.casefold() in _MISSING
 
 
-def finite(numbers: pd.Series) -> pd.Series:
-    infinite = np.isinf(numbers)
-    return numbers.mask(infinite) if infinite.any() else numbers
+def finite(numbers: _Numbers) -> _Numbers:
+    """An infinity counts as missing."""
+    if (infinite := np.isinf(numbers)).any():
+        numbers = numbers.copy()
+        numbers[infinite] = np.nan
+    return numbers
 
 
 def are_categories(words: pd.Series, numbers: pd.Series) -> bool:
@@ -48,6 +54,8 @@ def readings(cell: str) -> dict[str, float]:
     """The value of a cell under each decimal mark that can read it. `1,234` has two values; a word has none."""
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-")
+    if not cell or cell[0].isalpha():
+        return {}
     if cell.startswith("(") and cell.endswith(")"):
         cell = "-" + cell[1:-1]
     elif cell.endswith("-"):
@@ -65,7 +73,10 @@ def split_unit(cell: str) -> tuple[str, str]:
     return (match[1], match[2]) if match and readings(match[1]) else (cell, "")
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
+def decimal_mark(cells: Sequence[str]) -> str | None:
     """The decimal mark of most of the cells that can be read in one way only."""
-    votes = [next(iter(found)) for found in map(readings, cells) if len(found) == 1]
-    return max(".,", key=votes.count) if votes else None
+    suspects = [cell for cell in cells if "," in cell or cell.count(".") > 1]
+    commas = sum(list(readings(cell)) == [","] for cell in suspects)
+    for_point = (cell for cell in cells if ("." in cell or "," in cell) and list(readings(cell)) == ["."])
+    points = len(list(itertools.islice(for_point, commas or 1)))
+    return "," if commas > points else "." if points else None

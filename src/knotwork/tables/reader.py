@@ -76,7 +76,7 @@ def read_table(
     else:
         table = typed_table(read_delimited(file, header, separator, decimal, text), str(file), decimal, dates, text)
     table = table if long is False else widened(table, str(file), required=bool(long))
-    for name, column in table.items():
-        if column.dtype.kind == "O" and (lost := column.isin(LOST_WORDS)).any():
-            table[name] = column.mask(lost)
+    for name, dtype in zip(table.columns.tolist(), table.dtypes.tolist(), strict=True):
+        if dtype.kind == "O" and (lost := table[name].isin(LOST_WORDS)).any():
+            table[name] = table[name].mask(lost)
     return table

@@ -13,24 +13,27 @@ _TIME_NAME = re.compile(
     r"([ _/](in )?(s|secs?|seconds|ms|us|ns|min|minutes|h|hours|d|days|utc))?"
 )
 _SHORT_TIME_NAME = re.compile(r"t([ _/](s|sec|ms|min|h))?|secs?|seconds|minutes|hours|epoch|elapsed")
+_TEMPERATURE = re.compile(r"T(\s*[(\[](?!(s|secs?|seconds|ms|min|minutes|h|hours|d|days)[)\]]).*)?")
 _INDEX_NAME = re.compile(r"(row|sample|record|obs)?[ _]?(index|idx|id|no\.?|nr\.?|number|#)?|unnamed: \d+|[nki]")
 
 
 def time_column(table: pd.DataFrame) -> Any:
     """The name of the column that holds the clock, or None."""
+    kinds = [dtype.kind for dtype in table.dtypes]
     for kind in "Mm":
-        for name, column in table.items():
-            if column.dtype.kind == kind:
-                return name
-    for place, (name, column) in enumerate(table.items()):
+        if kind in kinds:
+            return table.columns[kinds.index(kind)]
+    for place, name in enumerate(table.columns):
         spelling = bare(name)
         named, hinted = _TIME_NAME.fullmatch(spelling), _SHORT_TIME_NAME.fullmatch(spelling)
-        if column.dtype.kind not in "fiu" or not (named or hinted or (place == 0 and name == "1")):
+        if kinds[place] not in "fiu" or not (named or hinted or (place == 0 and name == "1")):
             continue
-        times = column.dropna().to_numpy(float)
+        times = table.iloc[:, place].dropna().to_numpy(float)
         if len(times) < 3:
             continue
-        # A duration among the inputs is also called time, and T is a temperature: the values must run like a clock.
+        if _TEMPERATURE.fullmatch(str(name)) and not (name == "T" and times[0] == 0):
+            continue  # A temperature may be ramped as evenly as a clock runs.
+        # A duration among the inputs is also called time: the values must run like a clock.
         steps = np.diff(times)
         moves = steps[steps != 0]
         one_way = len(moves) > max(len(steps) / 100, 1) and max(np.mean(moves > 0), np.mean(moves < 0)) >= 0.9

@@ -8,8 +8,9 @@ import pandas as pd
 
 from knotwork.errors import DataError, LimitError
 from knotwork.tables.daylight import daylight_zone, standard_time
-from knotwork.tables.names import bare, counted, listed, unique_names
+from knotwork.tables.names import bare, unique_names
 from knotwork.tables.numbers import is_missing
+from knotwork.words import counted, listed
 
 MAX_CELLS = 500_000_000
 
@@ -39,7 +40,7 @@ def widened(table: pd.DataFrame, source: str, required: bool) -> pd.DataFrame:
     samples = pd.Series(values.to_numpy(), pd.Index(table[time]))[placed.to_numpy()]
     signals = {
         str(name): signal.iloc[::-1] if signal.index[0] > signal.index[-1] else signal
-        for name, signal in samples.groupby(table[tag][placed].to_numpy(), sort=False)
+        for name, signal in samples.groupby(table[tag][placed].array, sort=False)
     }
     busiest = max(signals.values(), key=len).index
     if busiest.dtype.kind == "M" and (zone := daylight_zone(busiest)):
@@ -68,7 +69,8 @@ def _roles(table: pd.DataFrame, required: bool) -> tuple[Any, Any, Any] | None:
     def first(names: list[Any], pattern: re.Pattern[str]) -> Any:
         return next((name for name in names if pattern.fullmatch(bare(name))), None)
 
-    times, texts, numbers = ([name for name in table if table[name].dtype.kind in kind] for kind in ("Mm", "O", "fiu"))
+    kinds = {name: dtype.kind for name, dtype in zip(table.columns.tolist(), table.dtypes.tolist(), strict=True)}
+    times, texts, numbers = ([name for name in kinds if kinds[name] in kind] for kind in ("Mm", "O", "fiu"))
     time = times[0] if times else first(numbers, _TIME)
     numbers = [name for name in numbers if name != time and not _QUALITY.fullmatch(bare(name))]
     tag, value = first(texts + numbers, _TAG), first(numbers, _VALUE)
