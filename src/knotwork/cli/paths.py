@@ -29,7 +29,7 @@ def require_suffix(out: Path, what: str, *suffixes: str) -> None:
 
 
 def read_text(path: Path) -> str:
-    from knotwork.tables.delimited import decoded
+    from knotwork.tables.text import decoded
 
     limits.require_within(f"the size of {path} in bytes", path.stat().st_size, limits.FILE_BYTES)
     if not (text := decoded(path)).strip():

@@ -15,7 +15,7 @@ from knotwork.models.mamdani import MOST_RULES, FuzzyRule, InputSet, RuleNetwork
 from knotwork.models.rules import OPEN
 from knotwork.models.static import Output, StaticModel
 from knotwork.storage.rule_reader import TEXT_LENGTH, VARIABLES
-from knotwork.tables.delimited import decoded
+from knotwork.tables.text import decoded
 from knotwork.values import Array
 from knotwork.words import counted
 

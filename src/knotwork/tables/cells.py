@@ -13,6 +13,7 @@ from knotwork.tables.layout import is_value
 from knotwork.tables.names import level_name, unique_names
 from knotwork.tables.numbers import are_categories, decimal_mark, finite, is_missing, readings, split_unit
 from knotwork.tables.sheet import Cells, Sheet, are_empty, without_footer, without_repeated_header
+from knotwork.tables.text import with_line_feeds
 from knotwork.tables.writer import unguarded
 from knotwork.words import counted, listed
 
@@ -156,10 +157,6 @@ class _Column:
         if len(stray):
             others = f", like {counted(len(stray) - 1, 'other cell')} there" if len(stray) > 1 else ""
             self.notes.append(f"{self.at(stray.index[0])} is not a {kind} and counts as missing{others}")
-
-
-def with_line_feeds(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def _trimmed(cell: object) -> str:

@@ -10,19 +10,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 
 from knotwork.errors import DataError
-from knotwork.tables.cells import with_line_feeds
 from knotwork.tables.dates import is_iso, is_time
 from knotwork.tables.layout import SAMPLE_ROWS, Layout, filled_width, find_layout, half_are_values, is_value
 from knotwork.tables.numbers import MISSING_WORDS, decimal_mark, readings
 from knotwork.tables.sheet import Cells, Sheet
+from knotwork.tables.text import file_text, with_line_feeds
 from knotwork.words import counted
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _COMMENT_LINE = re.compile(r"#(?<![^\r\n]#)#*( [^\r\n]*)?(?![^\r\n])")
 # pandas reads an infinity as a number, and slows down by a third if one is among the words.
@@ -35,7 +33,7 @@ def read_delimited(
     path: Path, header: int | None, separator: str | None, decimal: str | None, text: list[str]
 ) -> Sheet:
     """The cells of a text file. Columns of plain numbers or ISO dates are already typed, unless `text` names them."""
-    content = _content(path)
+    content = file_text(path)
     lines = _first_lines(content, header or 0)
     head = [line.rstrip("\r\n") for line in lines]
     if head and (hint := re.fullmatch(r'"?sep=(.)"?', head[0])):
@@ -73,22 +71,6 @@ def read_delimited(
     if separator == " " and last < len(columns) and half_are_values(columns[last]):
         sheet = _with_short_rows_blank(sheet, body, last)
     return _without_empty_rows(sheet, body, separator)
-
-
-def decoded(path: Path) -> str:
-    """The text of a file, with line feeds for line ends."""
-    return with_line_feeds(_content(path))
-
-
-def _content(path: Path) -> str:
-    # The library's score of how much a text looks like prose rejects tables of numbers and misranks the rest, so it
-    # is left out: the first encoding that decodes the whole file is taken.
-    matches = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=float("inf"))
-    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-    if match is None:
-        raise DataError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252; is its suffix right?")
-    content = str(match)
-    return (content.replace("\0", "") if "\0" in content else content).removeprefix("\ufeff")
 
 
 def _first_lines(content: str, header: int) -> list[str]:
