@@ -2,6 +2,9 @@
 
 import numpy as np
 from scipy.interpolate import NdBSpline
+from sklearn.linear_model import RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import knotwork as kw
 from benchmarks.harness import check, figure, heading, peer, rmse, timed
@@ -31,6 +34,37 @@ def friedman() -> None:
         found.append({name for term in model.terms_ for name in term} == set(X.columns[:5]))
     figure(f"Friedman 1: RMSE to the truth, mean of {len(SEEDS)} (MARS: 0.331)", np.mean(errors), at_most=0.2)
     figure("Friedman 1: draws without the five idle inputs", sum(found), at_least=len(SEEDS))
+
+
+def plain_sum(rng: np.random.Generator, rows: int, columns: int) -> tuple[np.ndarray, np.ndarray, float]:
+    """The inputs, the true target and the deviation of its noise."""
+    X = rng.normal(size=(rows, columns))
+    return X, X.sum(axis=1), 1.0
+
+
+def sum_with_curves(rng: np.random.Generator, rows: int, columns: int) -> tuple[np.ndarray, np.ndarray, float]:
+    X, truth, noise = plain_sum(rng, rows, columns)
+    return X, truth + 4 * np.sin(2 * X[:, 0]) + 3 * np.abs(X[:, 1]) + 2 * X[:, 2] * X[:, 3], noise
+
+
+def spectra(rng: np.random.Generator, rows: int, columns: int) -> tuple[np.ndarray, np.ndarray, float]:
+    """Four overlapping peaks, of which the second's height is wanted."""
+    heights = rng.random((rows, 4))
+    peaks = np.exp(-((np.linspace(0, 1, columns) - np.c_[[0.3, 0.4, 0.5, 0.7]]) ** 2) / 0.03)
+    return heights @ peaks + rng.normal(0, 0.01, (rows, columns)), heights[:, 1], 0.01
+
+
+def many_small_effects() -> None:
+    models = kw.SplineRegressor(), make_pipeline(StandardScaler(), RidgeCV(np.logspace(-3, 3, 13)))
+    cases = (plain_sum, 60, 30), (plain_sum, 120, 30), (plain_sum, 500, 100), (spectra, 50, 80)
+    for draw, rows, columns in (*cases, (sum_with_curves, 120, 30)):
+        errors = np.zeros(2)
+        for rng in map(np.random.default_rng, SEEDS):
+            (X, truth, noise), (fresh, expected, _) = draw(rng, rows, columns), draw(rng, 2000, columns)
+            y = truth + rng.normal(0, noise, rows)
+            errors += [rmse(expected, model.fit(X, y).predict(fresh)) for model in models]
+        name = f"{draw.__name__.replace('_', ' ')}, {rows} rows by {columns}: RMSE over RidgeCV's"
+        figure(name, errors[0] / errors[1], at_most=1.2)
 
 
 def additive_speed() -> None:
@@ -67,6 +101,7 @@ def main() -> None:
     heading("Known functions, with default settings")
     six_inputs()
     friedman()
+    many_small_effects()
     heading("Speed with a given structure")
     additive_speed()
     for n_inputs in (2, 3):

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.interpolate import make_lsq_spline
+from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -52,6 +53,32 @@ def test_leaves_out_idle_inputs_of_a_wide_table(rng):
     assert {name for term in model.terms_ for name in term} == {"x0", "x1", "x2", "x3", "x4"}
     assert rmse(model.predict(X[1000:]), friedman(X[1000:])) < 0.3
     assert "Not used: x5, x6" in model.summary()
+
+
+@pytest.mark.parametrize(("rows", "columns", "shared"), [(60, 30, 0), (300, 100, 0), (50, 80, 3)])
+def test_many_small_effects_are_fitted_as_well_as_by_ridge(rows, columns, shared, rng):
+    X = rng.normal(size=(rows + 500, columns)) + shared * rng.normal(size=(rows + 500, 1))
+    truth = X.sum(axis=1)
+    y = truth[:rows] + rng.normal(size=rows)
+    ours, ridge = (model.fit(X[:rows], y).predict(X[rows:]) for model in (kw.SplineRegressor(), RidgeCV()))
+    assert rmse(ours, truth[rows:]) < 1.2 * rmse(ridge, truth[rows:])
+
+
+def test_a_curve_is_found_among_many_small_effects_in_any_units(rng):
+    X = rng.uniform(-2, 2, (600, 30))
+    truth = 0.3 * X.sum(axis=1) + 5 * np.sin(2 * X[:, 0])
+    y = truth[:100] + rng.normal(0, 0.5, 100)
+    plain = kw.SplineRegressor().fit(X[:100], y).predict(X)
+    assert rmse(plain[100:], truth[100:]) < 0.6  # The small effects add up to 1.9.
+    moved = X * np.geomspace(1e-9, 1e9, 30) + 1e6 * (np.arange(30) == 15)
+    assert np.abs(kw.SplineRegressor().fit(moved[:100], 1e9 * y).predict(moved) / 1e9 - plain).max() < 1e-6 * y.std()
+
+
+@pytest.mark.parametrize("active", [0, 12])
+def test_lines_do_not_bring_in_idle_inputs(active, rng):
+    X = rng.normal(size=(200, 24))
+    model = kw.SplineRegressor().fit(X, X[:, :active].sum(axis=1) + rng.normal(size=200))
+    assert {name for term in model.terms_ for name in term} == {f"x{index}" for index in range(active)}
 
 
 def test_finds_an_interaction_with_no_main_effects(rng):

@@ -8,6 +8,8 @@ of low total frequency are kept, so that a term on four inputs costs little more
 - warped: the same in a logarithm of the input, offered where it is skewed
 - rough: cosines of the input's rank, on many knots at its quantiles
 - fine: cosines of the input itself, on many even knots, for smooth functions with almost no noise
+
+Apart from these, each input has a straight line. The lines come in together under one strength, as a ridge regression.
 """
 
 import functools
@@ -22,6 +24,7 @@ from knotwork.search.task import Task
 from knotwork.values import Array
 
 SMOOTH, WARPED, ROUGH, FINE = "smooth", "warped", "rough", "fine"
+LINE = "line"
 SIZES = {SMOOTH: (12, 8, 6, 5, 4), WARPED: (12, 8, 6, 5, 4), ROUGH: (96, 16, 8), FINE: (48, 24, 12)}
 """Basis functions on each axis, for terms on one, two, ... inputs."""
 DETAIL_ROWS, MOST_DETAIL = 2500, 2.5
@@ -32,6 +35,7 @@ SMOOTH_DECAYS, ROUGH_POWERS = (1e-8, 0.03, 0.33), (4.0, 2.0, 0.5)
 FINE_BANDS = (0.15, 0.25, 0.45)
 """Or as a Gaussian, whose width is this share of the highest frequency."""
 LARGEST_TERM = 4096
+MOST_LINES, LINE_LEVELS = 2000, 30
 ROWS_A_KNOT = 5
 SKEW = 0.6
 KERNEL_WIDTH = 0.2
@@ -92,6 +96,13 @@ class Catalogue:
         self.keys = functools.cache(self._keys)
         self._warp = functools.cache(self._find_warp)
 
+    @functools.cached_property
+    def lines(self) -> list[Key]:
+        """The lines on all inputs but large categories, or on evenly spaced ones where those would be too many."""
+        sizes = {index: len(self._task.columns[index].levels) or 1 for index in self.varying}
+        inputs = [index for index, size in sizes.items() if size <= LINE_LEVELS]
+        return [((index,), LINE) for index in inputs[:: 1 + sum(map(sizes.__getitem__, inputs)) // (MOST_LINES + 1)]]
+
     def _keys(self, inputs: tuple[int, ...]) -> list[Key]:
         """The distinct kinds of term on these inputs that are small enough to store."""
         numeric = [index for index in inputs if not self._task.columns[index].levels and len(self._distinct(index)) > 2]
@@ -106,7 +117,18 @@ class Catalogue:
         size = int(SIZES[kind][len(inputs) - 1] * (self._detail if kind == ROUGH and len(inputs) == 1 else 1))
         return tuple(self._directions(index, each, size) for index, each in zip(inputs, kinds, strict=True))
 
+    def _line(self, index: int) -> Candidate:
+        """The slowest direction of a number, or all of a category's, with a total variance of one."""
+        size = SIZES[SMOOTH][0] if self._task.degree == 0 else 2
+        whole = self._directions(index, SMOOTH, size)
+        count = whole.frequencies.count(1)
+        deviation = math.sqrt(whole.at(self._X[:, index])[:count].var(axis=1).sum()) or 1.0
+        factor = Directions(whole.axis, whole.weights[:, :count] / deviation, (1,) * count)
+        return Candidate((index,), (factor,), np.arange(count)[:, None], np.ones((count, 1)))
+
     def _candidate(self, key: Key) -> Candidate:
+        if key[1] == LINE:
+            return self._line(*key[0])
         factors = self._factors(key)
         return Candidate(key[0], factors, *_products(tuple(factor.frequencies for factor in factors), key[1]))
 

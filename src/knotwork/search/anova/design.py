@@ -6,7 +6,7 @@ import numpy as np
 
 from knotwork.models.spline import SplineNetwork
 from knotwork.models.uncertainty import sketch
-from knotwork.search.anova.basis import SMOOTH, Candidate, Catalogue, Key
+from knotwork.search.anova.basis import LINE, SMOOTH, Candidate, Catalogue, Key
 from knotwork.search.anova.growth import grow
 from knotwork.search.anova.screen import Screen
 from knotwork.search.anova.state import CONSTANT, Rows, State
@@ -29,6 +29,8 @@ WORK = 1.5e6
 PROGRESS = 0.004
 """It also ends when a round lowers the error by less than about this share."""
 STEPS = 3
+FEW_LEFT_OUT = 4
+"""So few inputs cannot hide one another, so their lines are not tried beside a model that has left them out."""
 
 
 def anova(task: Task, most_inputs: int = 5) -> Fit:
@@ -41,33 +43,65 @@ def anova(task: Task, most_inputs: int = 5) -> Fit:
     state = State(catalogue, rows, {CONSTANT: np.array([FLAT])}, 0)
     if not catalogue.varying or np.ptp(samples.y) == 0:
         return _lower(state, task, centre, scale, ())
-    screen, work = Screen(state, task.seed), 0
-
-    def refine(state: State, widest: int = most_inputs) -> State | None:
-        nonlocal work
-        size = len(state.columns)
-        if size > SPARSE_DIRECTIONS and rows.count > 3 * size:
-            size = state.bar_weakest(size - SPARSE_DIRECTIONS)
-        if (work := work + size**2) > WORK:
-            return None
-        return State(catalogue, rows, grow(state, screen, widest, MOST_DIRECTIONS - size), STEPS, state)
-
+    screen = Screen(state, task.seed)
     # The first curves come in all at once, since a greedy order misleads where inputs are correlated.
     first = screen.inputs(state, FIRST_INPUTS)
     curves = {((index,), SMOOTH): np.array([1.0, 1.0, 0.1]) / len(first) for index in first}
-    start = State(catalogue, rows, state.strengths | curves, 2 * STEPS)
-    start = refine(start, 1) or start
-    tolerance = 2 + PROGRESS * rows.count
-    state, history = refine_and_prune(start, refine, _prune, max_rounds=MOST_ROUNDS, patience=1, tolerance=tolerance)
-    state = _prune(State(catalogue, rows, state.strengths, 2 * STEPS, state))
+    state, history = _search(State(catalogue, rows, state.strengths | curves, 2 * STEPS), screen, most_inputs)
+    if (dense := _with_lines(state)).score < state.score:
+        dense, later = _search(dense, screen, most_inputs)
+        state, history = _with_fewer_lines(dense, state), history + later
     if samples is not task.samples:
         state.retune(_all_rows(state, task.samples, centre, scale), state.strengths, 3 * STEPS)
     return _lower(state, task, centre, scale, history)
 
 
+def _search(start: State, screen: Screen, most_inputs: int) -> tuple[State, tuple[float, ...]]:
+    """Add curves, then grow and prune terms of any width."""
+    work, count = 0, start.rows.count
+
+    def refine(state: State, widest: int = most_inputs) -> State | None:
+        nonlocal work
+        size = sum(len(state.kept[key]) for key in state.chosen)
+        if size > SPARSE_DIRECTIONS and count > 3 * size:
+            size = state.bar_weakest(size - SPARSE_DIRECTIONS)
+        if (work := work + size**2) > WORK:
+            return None
+        return state.changed(grow(state, screen, widest, MOST_DIRECTIONS - size), STEPS)
+
+    start, tolerance = refine(start, 1) or start, 2 + PROGRESS * count
+    state, history = refine_and_prune(start, refine, _prune, max_rounds=MOST_ROUNDS, patience=1, tolerance=tolerance)
+    return _prune(state.changed(state.strengths, 2 * STEPS)), history
+
+
+def _with_lines(state: State) -> State:
+    """A line on every input, alone or beside the state's terms, whichever is better.
+
+    Where many inputs each matter a little, none is worth its price while the others still count as noise.
+    """
+    keys = state.catalogue.lines
+    if not keys:
+        return state
+    lines = dict.fromkeys(keys, np.array([10 / len(keys)]))
+    alone = state.changed({CONSTANT: state.strengths[CONSTANT]} | lines, 4 * STEPS)
+    if len(keys) - len(state.inputs) <= FEW_LEFT_OUT:
+        return alone
+    beside = _prune(state.changed(state.strengths | alone.strengths, 2 * STEPS))
+    return min(alone, beside, key=lambda each: each.score)
+
+
+def _with_fewer_lines(state: State, sparse: State) -> State:
+    """The best of all lines, those on the inputs that the sparse model found, and none, so that idle inputs stay out."""
+    choices = [sparse, state]
+    for inputs in (sparse.inputs, set()):
+        left = {key: value for key, value in state.strengths.items() if key[1] != LINE or key[0][0] in inputs}
+        choices.append(state.changed(left, STEPS))
+    return min(choices, key=lambda each: each.score)
+
+
 def _prune(state: State) -> State:
     """Drop, worst first, the terms that are not worth their price."""
-    elimination, keys = Elimination(state.posterior), list(state.keys)
+    elimination, keys = Elimination(state.posterior), list(state.chosen)
 
     def surplus(key: Key) -> float:
         return elimination.worth(state.spans[key]) - state.price([other for other in keys if other != key], key)
@@ -81,9 +115,10 @@ def _prune(state: State) -> State:
             break
         elimination.drop(state.spans[suspects[0]])
         keys.remove(suspects.pop(0))
-    if keys == state.keys:
+    if keys == state.chosen:
         return state
-    return State(state.catalogue, state.rows, {key: state.strengths[key] for key in keys}, 0, state)
+    left = {key: strength for key, strength in state.strengths.items() if key in keys or key[1] == LINE}
+    return state.changed(left, 0)
 
 
 def _columns(terms: list[tuple[Candidate, Array]], rows: Rows) -> Array:

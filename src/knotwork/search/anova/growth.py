@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from knotwork import effort
-from knotwork.search.anova.basis import FINE, ROUGH, Key
+from knotwork.search.anova.basis import FINE, LINE, ROUGH, Key
 from knotwork.search.anova.screen import Screen, best_prior
 from knotwork.search.anova.state import State, wanted
 from knotwork.training.evidence import LEAST_NOISE, Sums, misfit, tune
@@ -37,13 +37,13 @@ class _Added(NamedTuple):
 
 def grow(state: State, screen: Screen, widest: int, room: int) -> dict[Key, Array]:
     """The state's strengths with terms added or strengthened, within `room` more directions."""
-    catalogue, live = state.catalogue, {inputs for inputs, _ in state.keys}
+    catalogue, live = state.catalogue, {inputs for inputs, _ in state.chosen}
     keys = [key for inputs in screen.sets(state, widest) for key in catalogue.keys(inputs)]
     keys = [key for key in keys if key[1] != FINE or (state.posterior.noise < QUIET and key[0] in live)]
     guesses = dict(zip(keys, screen.guesses(state, keys), strict=True))
     hopes = {
         key: gain * (WAIT ** len(key[0]) if key[1] == ROUGH and key[0] not in live else 1)
-        - state.price(state.keys, key)
+        - state.price(state.chosen, key)
         for key, (gain, _) in guesses.items()
     }
     strengths, energy, best = dict(state.strengths), state.posterior.energy, 0.0
@@ -56,7 +56,7 @@ def grow(state: State, screen: Screen, widest: int, room: int) -> dict[Key, Arra
             gain, strength, block = _score(state, key, added, energy)
         except np.linalg.LinAlgError:  # The model spans the term so nearly that only rounding is left of it.
             continue
-        gain -= state.price(list(strengths), key)
+        gain -= state.price([other for other in strengths if other[1] != LINE], key)
         if gain <= SHARE_OF_BEST * best:
             continue
         best, energy = max(best, gain), energy - block.solved @ block.solved

@@ -33,7 +33,7 @@ class Screen:
 
     def sets(self, state: State, widest: int) -> list[tuple[int, ...]]:
         """The live sets of inputs, those with one input less, and the most promising inputs, pairs and extensions."""
-        live, varying = sorted({inputs for inputs, _ in state.keys if inputs}), self._varying
+        live, varying = sorted({inputs for inputs, _ in state.chosen if inputs}), self._varying
         parents = [(), *((index,) for index in varying), *(inputs for inputs in live if len(inputs) > 1)]
         parents = [parent for parent in parents if len(parent) < widest]
         errors, place = state.errors, {index: position for position, index in enumerate(varying)}

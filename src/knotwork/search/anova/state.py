@@ -5,9 +5,8 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.linalg import block_diag
 
-from knotwork.search.anova.basis import ROUGH, SMOOTH, Candidate, Catalogue, Directions, Key
+from knotwork.search.anova.basis import LINE, ROUGH, SMOOTH, Candidate, Catalogue, Directions, Key
 from knotwork.training.evidence import Sums, tune
 from knotwork.training.samples import Samples
 from knotwork.values import Array
@@ -24,6 +23,8 @@ ROUGH_COST, MANY_KNOTS = 2.0, 30
 INPUT_COST = 1.0
 ORPHAN_COST = 4.0
 """For an input that comes in through an interaction."""
+LINES_COST = 4.0
+"""For the lines as one choice. Lines on only some inputs also pay for saying which."""
 CHOICE_COST = 1.25
 """Times the log odds against any one interaction, which fall as the model proves to have many."""
 SHARP_COST = 0.4
@@ -60,6 +61,11 @@ def wanted(candidate: Candidate, strength: Array, n_rows: int) -> Array:
     return np.flatnonzero(signal >= min(WEAK, signal.max()))
 
 
+def _owner(key: Key) -> Key:
+    """All lines share one strength."""
+    return ((), LINE) if key[1] == LINE else key
+
+
 class State:
     """The posterior for some terms. `strengths` holds, for each, the strength of each of its spectra."""
 
@@ -72,6 +78,8 @@ class State:
         before: "State | None" = None,
     ) -> None:
         self.catalogue, self.rows, self.keys = catalogue, rows, list(strengths)
+        self.chosen = [key for key in self.keys if key[1] != LINE]
+        """The terms that came in one by one, each at its price."""
         self.barred: dict[Key, Array] = dict(before.barred) if before else {}
         self.kept = {key: wanted(catalogue.candidate(key), strengths[key], rows.count) for key in self.keys}
         for key in self.barred.keys() & self.kept.keys():
@@ -86,14 +94,24 @@ class State:
         )
         self.retune(sums, strengths, steps)
 
+    def changed(self, strengths: Mapping[Key, Array], steps: int) -> "State":
+        return State(self.catalogue, self.rows, strengths, steps, self)
+
     def retune(self, sums: Sums, strengths: Mapping[Key, Array], steps: int) -> None:
-        spectra = block_diag(*(self.catalogue.candidate(key).spectra[self.kept[key]] for key in self.keys))
-        self.posterior, tuned = tune(sums, spectra, np.concatenate(list(strengths.values())), steps, 0.5)
-        starts = np.cumsum([len(strength) for strength in strengths.values()])[:-1]
-        self.strengths = dict(zip(self.keys, np.split(tuned, starts), strict=True))
-        self.score = self.posterior.cost + sum(
-            self.price(self.keys[:at], self.keys[at]) for at in range(1, len(self.keys))
-        )
+        places, size = {}, 0
+        for key in self.keys:
+            if _owner(key) not in places:
+                places[_owner(key)] = slice(size, size := size + len(strengths[key]))
+        spectra, start = np.zeros((len(sums.gram), size)), np.empty(size)
+        for key, span in self.spans.items():
+            spectra[span, places[_owner(key)]] = self.catalogue.candidate(key).spectra[self.kept[key]]
+            start[places[_owner(key)]] = strengths[key]
+        self.posterior, tuned = tune(sums, spectra, start, steps, 0.5)
+        self.strengths = {key: tuned[places[_owner(key)]] for key in self.keys}
+        chosen = self.chosen
+        self.score = self.posterior.cost + sum(self.price(chosen[:at], chosen[at]) for at in range(1, len(chosen)))
+        if lines := len(self.keys) - len(chosen):
+            self.score += LINES_COST + math.log(math.comb(len(self.catalogue.lines), lines))
 
     def _gather(self, before: "State | None", size: int) -> tuple[Array, Array]:
         """The columns and their products, computing only those that the earlier state lacks."""
@@ -118,10 +136,11 @@ class State:
     def bar_weakest(self, count: int) -> int:
         """Bar from later states the directions whose weights stand out least from zero. Returns how many are left."""
         evidence = self.posterior.latent**2 / np.maximum(1 - self.posterior.freedom, 1e-300) / self.posterior.noise
-        weak = evidence <= min(np.sort(evidence)[count], 2.0)
-        for key, span in self.spans.items():
-            self.barred[key] = np.union1d(self.barred.get(key, []), self.kept[key][weak[span]])
-        return int((~weak).sum())
+        chosen = np.concatenate([evidence[self.spans[key]] for key in self.chosen])
+        bar = min(np.sort(chosen)[count], 2.0)
+        for key in self.chosen:
+            self.barred[key] = np.union1d(self.barred.get(key, []), self.kept[key][evidence[self.spans[key]] <= bar])
+        return int((chosen > bar).sum())
 
     def price(self, keys: list[Key], key: Key) -> float:
         """The negative log prior of adding a term to others, so that a chance fit does not bring it in."""
@@ -137,6 +156,10 @@ class State:
             odds = possible / (0.5 + sum(len(other) > 1 for other in sets))
             price += CHOICE_COST * max(math.log(odds), 0) + ORPHAN_COST * new
         return price + (INPUT_COST + math.log(count)) * new
+
+    @property
+    def inputs(self) -> set[int]:
+        return {index for inputs, _ in self.keys for index in inputs}
 
     @property
     def terms(self) -> list[tuple[Candidate, Array]]:
