@@ -345,3 +345,10 @@ def test_one_number_among_categories_loses_none_of_them(read):
 def test_numbers_typed_as_text_in_a_workbook_share_a_decimal_mark(tmp_path):
     pd.DataFrame({"flow": ["12,5", "3,25"], "count": ["1.640", "350"]}).to_excel(tmp_path / "book.xlsx", index=False)
     assert read_table(tmp_path / "book.xlsx").to_dict("list") == {"flow": [12.5, 3.25], "count": [1640, 350]}
+
+
+def test_columns_that_lose_leading_zeros_are_listed(read):
+    content = "batch,label,y\n120,01,0.5\n007,a,0\n015,b,10\n"
+    assert read(content).attrs["zero_padded"] == ["batch"]
+    kept = read(content, text=["batch"])
+    assert kept["batch"].tolist() == ["120", "007", "015"] and "zero_padded" not in kept.attrs

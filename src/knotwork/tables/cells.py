@@ -46,6 +46,9 @@ def typed_table(sheet: Sheet, source: str, decimal: str | None, dates: str | Non
         columns[name] = _text(cells) if place in as_text else column.typed(decimal, sheet.decimal, dates)
     table = pd.DataFrame(_with_date_and_time_joined(columns), copy=False)
     table.attrs = {"notes": notes, "units": units}
+    padded = [names[place] for place in layout.padded if names[place] in columns]
+    if codes := [name for name in padded if columns[name].dtype.kind in "fiu"]:
+        table.attrs["zero_padded"] = codes
     return table
 
 

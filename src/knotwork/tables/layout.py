@@ -13,6 +13,7 @@ from knotwork.tables.numbers import is_missing, readings, split_unit
 
 SAMPLE_ROWS = 400
 _PLAIN = re.compile(r"-?[0-9]+[.,]?[0-9]*(?:[eE][+-]?[0-9]+)?")
+_PADDED = re.compile(r"\n0[0-9]+\n")
 _COMMENT = re.compile(r"(#+|//|%+)(\s+|$)|#(?=[^\W\d])(?!N/A|DIV/|VALUE!|REF!|NUM!|NAME\?|NULL!)")
 _SYMBOL = (
     r"(?:[pnuµμmcdhkMG]?(?:m|g|s|A|V|W|Wh|J|N|Nm|Pa|Hz|K|l|L|bar[ag]?|mol|S|Ω|VA|t)|°\s?[CFK]?|deg\s?[CFK]?|[CF%‰-]"
@@ -28,6 +29,7 @@ class Layout:
     units: list[str]
     start: int  # The first row of data, from 0.
     notes: list[str]
+    padded: list[int]  # The places of the columns that start with cells such as `007`.
 
     def places_of(self, wanted: Iterable[str]) -> list[int]:
         """The places of the wanted columns, among those that exist."""
@@ -80,7 +82,9 @@ def find_layout(rows: list[list[str]], header: int | None, source: str) -> Layou
     if skipped:
         found = f"row {header} is the header" if header else "there is no header"
         notes.append(f"{found} and the data start at row {start + 1}; --header names another row")
-    return Layout(_uncommented(rows[header - 1]) if header else [], units, start, notes)
+    columns = itertools.zip_longest(*rows[start : start + 100], fillvalue="")
+    padded = [place for place, column in enumerate(columns) if _PADDED.search("\n".join(["", *column, ""]))]
+    return Layout(_uncommented(rows[header - 1]) if header else [], units, start, notes, padded)
 
 
 class _Shape:
