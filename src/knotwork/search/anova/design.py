@@ -91,7 +91,7 @@ def _with_lines(state: State) -> State:
 
 
 def _with_fewer_lines(state: State, sparse: State) -> State:
-    """The best of all lines, those on the inputs that the sparse model found, and none, so that idle inputs stay out."""
+    """Keep all lines, those on the inputs of the sparse model, or none, so that idle inputs stay out."""
     choices = [sparse, state]
     for inputs in (sparse.inputs, set()):
         left = {key: value for key, value in state.strengths.items() if key[1] != LINE or key[0][0] in inputs}
