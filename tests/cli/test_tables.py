@@ -228,6 +228,14 @@ def test_a_slip_in_out_replaces_no_data_file(run, table):
     assert Path("other.csv").read_text() == "kept"
 
 
+def test_codes_keep_their_zeros_and_a_second_prediction_is_named(run, table):
+    run(FIT)
+    table.assign(batch=[f"{row % 9:03}" for row in range(len(table))]).to_csv("coded.csv", index=False)
+    run("predict model.json coded.csv --out once.csv")
+    assert "already has a column 'level_predicted'" in run("predict model.json once.csv --out twice.csv").err
+    assert pd.read_csv("twice.csv", dtype=str)["batch"][7] == "007"
+
+
 def test_options_as_people_type_them(run, table):
     assert "24 validation rows" in run(f"{FIT} --validation 20%").out
     assert "0.2 or 20%" in run(f"{FIT} --validation 20", 1).err

@@ -22,13 +22,18 @@ from knotwork.words import counted, listed
 
 
 def read(path: Path, reading: Reading, text: Iterable[str] = ()) -> pd.DataFrame:
-    options = {name: value for name, value in reading.given().items() if name not in ("where", "time", "category")}
-    table = read_table(path, text=[*reading.category, *text], **options)
+    table = _as_read(path, reading, [*reading.category, *text])
+    table.attrs.pop("units", None)  # Pandas copies the attributes at each access to a column.
     for note in table.attrs.pop("notes"):
         say(f"{path}: {note}")
     for name in names_in(table, reading.category, path):
         table[name] = table[name].astype("category")
     return table
+
+
+def _as_read(path: Path, reading: Reading, text: Sequence[str]) -> pd.DataFrame:
+    options = {name: value for name, value in reading.given().items() if name not in ("where", "time", "category")}
+    return read_table(path, text=text, **options)
 
 
 def names_in(table: pd.DataFrame, names: Iterable[str], path: Path) -> list[str]:
@@ -161,8 +166,10 @@ def optional_column(table: pd.DataFrame, name: str) -> pd.Series | None:
         return None
 
 
-def write_beside(table: pd.DataFrame, added: Sequence[pd.DataFrame], out: Path) -> None:
+def write_beside(table: pd.DataFrame, added: Sequence[pd.DataFrame], path: Path, reading: Reading, out: Path) -> None:
     """Every row of the table, with the new columns after its own. Rows without a result have empty cells."""
+    if codes := table.attrs.get("zero_padded"):  # As a number, the code 007 would be written as 7.
+        table[codes] = _as_read(path, reading, codes)[codes]
     joined = pd.concat([table, *added], axis=1)
     names = unique_names(joined.columns)
     for wanted, name in zip(joined.columns, names, strict=True):

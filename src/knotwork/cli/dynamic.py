@@ -129,7 +129,7 @@ def simulate_record(
     kind, suffix = ("free-run", "_simulated") if horizon is None else (f"{horizon}-step-ahead", "_predicted")
     data.say_errors(table, results, free == 1, path, kind)
     coverage = pd.Series(coverage_labels(codes))[results.notna().all(axis=1)]
-    data.write_beside(table, [results.add_suffix(suffix), data.coverage_column(coverage, path)], out)
+    data.write_beside(table, [results.add_suffix(suffix), data.coverage_column(coverage, path)], path, reading, out)
 
 
 def _run(plant: Plant, sheet: Sheet, warmup: int, horizon: int | None, path: Path) -> np.ndarray:

@@ -133,7 +133,7 @@ def predict_table(model_path: Path, path: Path, out: Path, interval: float | Non
         if all(output.uncertainty for output in model.model_.outputs):
             added.append(data.coverage_column(pd.Series(model.coverage(X[rows]), predicted.index), path))
     data.say_errors(table, predicted.reindex(table.index), rows, path, "prediction")
-    data.write_beside(table, added, out)
+    data.write_beside(table, added, path, reading, out)
 
 
 def _inputs_of(model: Regressor, path: Path, reading: Reading) -> tuple[pd.DataFrame, pd.DataFrame]:
