@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -18,3 +20,17 @@ def run(capsys, monkeypatch, tmp_path):
         return SimpleNamespace(out=out, err=err)
 
     return run
+
+
+@pytest.fixture
+def imported_by():
+    """The modules that a fresh process holds after some commands."""
+
+    def imported_by(*lines):
+        script = (
+            "import sys; from knotwork.cli import main; assert not any(map(main, sys.argv[1:])); print(*sys.modules)"
+        )
+        ran = subprocess.run([sys.executable, "-c", script, *lines], check=True, capture_output=True, text=True)
+        return set(ran.stdout.splitlines()[-1].split())
+
+    return imported_by

@@ -138,3 +138,8 @@ def test_knowledge_and_the_robust_loss_reach_the_plant(run, record):
     assert "spikes: 11 of 300" in run(f"{IDENTIFY} --knowledge known.toml --loss robust").out
     plant = kw.load("model.json")
     np.testing.assert_allclose([plant.steady_state(flow).output[0] for flow in (0, 5)], [0, 1.9], atol=1e-9)
+
+
+def test_a_plant_is_identified_and_run_without_scikit_learn(record, imported_by):
+    modules = imported_by(IDENTIFY, "simulate model.json record.csv --out out.csv")
+    assert not modules & {"sklearn", "scipy.stats", "scipy.optimize"}

@@ -11,7 +11,7 @@ import pytest
 
 import knotwork as kw
 from knotwork import effort
-from knotwork.cli import console, static
+from knotwork.cli import console, fitting
 
 FIT = "fit data.csv --target level --terms flow --terms heat --terms mode --out model.json"
 
@@ -137,7 +137,7 @@ def test_a_long_parquet_file_is_fitted_by_chunks(run, table, monkeypatch):
     run(FIT)
     whole = predictions(run)
     table.to_parquet("data.parquet", row_group_size=50)
-    monkeypatch.setattr(static, "MOST_WHOLE_ROWS", 100)
+    monkeypatch.setattr(fitting, "MOST_WHOLE_ROWS", 100)
     assert "by chunks" in run(FIT.replace("data.csv", "data.parquet")).err
     np.testing.assert_allclose(predictions(run), whole, atol=1e-6)
 
@@ -217,6 +217,12 @@ def test_progress_and_the_first_compilation_are_announced(capsys, monkeypatch):
 def test_help_imports_nothing_heavy():
     ran = subprocess.run([sys.executable, "-X", "importtime", "-m", "knotwork", "fit", "--help"], capture_output=True)
     assert ran.returncode == 0 and b"--target" in ran.stdout and b" numpy" not in ran.stderr
+
+
+def test_a_saved_regressor_is_used_without_scikit_learn_or_the_searches(run, table, imported_by):
+    run(FIT)
+    lines = ["show model.json --rules", "export model.json --out model.c", "predict model.json data.csv --out out.csv"]
+    assert not imported_by(*lines) & {"sklearn", "joblib", "scipy.optimize", "knotwork.search"}
 
 
 def test_a_slip_in_out_replaces_no_data_file(run, table):

@@ -311,3 +311,10 @@ def test_dicts_are_frames_and_bad_values_are_named(small):
         kw.identify(small[["flow"]].assign(mode="auto"), y)
     with pytest.raises(SettingError, match="state must be 1 finite"):
         plant.stepper(state="a")
+
+
+def test_a_stray_reading_and_an_input_that_never_moves_are_named(small):
+    u, y = small[["flow"]], small["level"]
+    assert "far from" not in kw.identify(u, y, **QUICK).summary()
+    assert "level holds -9999, far from" in kw.identify(u, y.mask(y.index == y.index[77], -9999), **QUICK).summary()
+    assert "never moves: 'valve'" in kw.identify(u.assign(valve=1), y, keep_inputs=True, **QUICK).summary()

@@ -1,7 +1,9 @@
 """The commands and their help. Each imports what it needs when it runs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
@@ -58,7 +60,7 @@ def fit(
     if out:
         require_writable(out, table, fitting.knowledge, Path(validation) if validation else None)
         require_suffix(out, "a model", ".json")
-    from knotwork.cli.static import fit_table
+    from knotwork.cli.fitting import fit_table
 
     settings = (static or Static()).given() | fitting.given()
     _keep(fit_table(table, roles, weight, validation, family, settings, evolving, reading or Reading()), out)
@@ -164,8 +166,7 @@ def show_model(model: Path, /, *, rules: Flag = False, all_rules: Flag = False) 
     all_rules
         Add every rule.
     """
-    with announcing_compilation():
-        loaded = knotwork.load(model)
+    with _opened(model) as loaded:
         show(loaded.summary())
         if rules or all_rules:
             show("\n" + ("\n".join(map(str, loaded.rules())) if all_rules else str(loaded.rules())))
@@ -188,9 +189,10 @@ def report(model: Path, data: Path, /, *, out: Path, reading: Reading | None = N
     require_suffix(out, "a report", ".html", ".htm")
     from knotwork.cli import dynamic, static
 
-    with announcing_compilation():
-        loaded = knotwork.load(model)
-        (static if static.is_static(loaded) else dynamic).write_report(loaded, data, out, reading or Reading())
+    with _opened(model) as loaded:
+        (dynamic if isinstance(loaded, knotwork.Plant) else static).write_report(
+            loaded, data, out, reading or Reading()
+        )
     say(f"Wrote {out}")
 
 
@@ -226,8 +228,7 @@ def export(
         The target to tabulate, if there are several.
     """
     require_writable(out, model)
-    with announcing_compilation():
-        loaded = knotwork.load(model)
+    with _opened(model) as loaded:
         if table is not None or dtype or output or out.suffix.lower() == ".csv":
             lookup = loaded.to_table(table, output=output, dtype=dtype or "float")
             written = lookup.export(out, name=name)
@@ -328,6 +329,14 @@ def excite(
         experiment.write_next(model, past, samples, settings, out)
     else:
         experiment.write_standard(kind or "aprbs", input, samples, settings, dt, out)
+
+
+@contextmanager
+def _opened(model: Path) -> Iterator[Any]:
+    from knotwork.estimators.loading import load_for_use
+
+    with announcing_compilation():
+        yield load_for_use(model)
 
 
 def _keep(model: "knotwork.SplineRegressor | knotwork.Plant", out: Path | None) -> None:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import knotwork
 from knotwork.cli.console import say
 from knotwork.cli.options import Reading, Roles
 from knotwork.errors import DataError, SettingError
-from knotwork.knowledge.toml import read_knowledge
 from knotwork.tables.names import match_name, unique_names
 from knotwork.tables.reader import read_table
 from knotwork.tables.roles import row_indexes, time_column
@@ -125,7 +125,7 @@ def settings_for(maker: Callable[..., Any], settings: dict[str, Any], what: str)
         if name not in accepted:
             raise SettingError(f"--{name.replace('_', '-')} does not apply to {what}")
     if "knowledge" in settings:
-        return settings | {"knowledge": read_knowledge(settings["knowledge"])}
+        return settings | {"knowledge": knotwork.read_knowledge(settings["knowledge"])}
     return settings
 
 

@@ -17,6 +17,7 @@ from knotwork.dynamics.records import Experiment
 from knotwork.dynamics.running.coverage import coverage_labels
 from knotwork.dynamics.running.resampling import predict_rows, simulate_rows
 from knotwork.errors import DataError, SettingError, require_count
+from knotwork.estimators.loading import load_for_use
 from knotwork.estimators.plants.clocks import Sheet, on_clock
 from knotwork.estimators.plants.plant import Plant, coverage_of
 from knotwork.estimators.plants.signals import matrix_of
@@ -93,11 +94,12 @@ def _frames(sheets: Sequence[Sheet], inputs: Sequence[str], outputs: Sequence[st
 
 
 def _blanked(sheet: Sheet) -> Sheet:
-    return Sheet(*(np.where(sheet.keep[:, None], signals, np.nan) for signals in (sheet.u, sheet.y)), sheet.keep)
+    u, y = (np.where(sheet.keep[:, None], signals, np.nan) for signals in (sheet.u, sheet.y))
+    return sheet._replace(u=u, y=y)
 
 
 def load_plant(path: Path) -> Plant:
-    plant = knotwork.load(path)
+    plant = load_for_use(path)
     if not isinstance(plant, Plant):
         raise SettingError(f"{path} is not a dynamic model; it is one of independent rows, for `knotwork predict`")
     return plant

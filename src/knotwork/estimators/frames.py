@@ -1,7 +1,7 @@
 """Between users' arrays and data frames, and the plain matrices that models take."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy import sparse
 from knotwork import limits
 from knotwork.errors import DataError, suggestion
 from knotwork.models.columns import Column
+from knotwork.models.strays import strays_of
 from knotwork.tables.names import level_name
 from knotwork.tables.numbers import are_categories, is_missing, readings
 from knotwork.tables.parquet import ParquetChunks
@@ -18,6 +19,8 @@ from knotwork.values import Array
 
 LARGEST = 1e100
 """Beyond this, sums of squares come near overflowing."""
+NO_READING = 1e29
+"""Loggers write 1e30, 9.9e37 or the largest float for a lost value."""
 _TIMES = ("date", "datetime", "time", "timedelta", "period")
 
 
@@ -131,6 +134,20 @@ def numbers(table: pd.DataFrame | Array, columns: Sequence[Column], what: str) -
             found = "NaN (a missing value)" if np.isnan(matrix[row, index]) else "infinity"
             raise DataError(f"{what} has {found} in column {columns[index].name!r} at row {row}; drop or fill that row")
     return matrix
+
+
+def stray_notes(values: Iterable[Array], columns: Sequence[Column]) -> list[str]:
+    """A line on the first few columns with strays. One so large that sums would lose the other readings is refused."""
+    notes = []
+    for x, column in zip(values, columns, strict=True):
+        if column.levels or not (found := strays_of(x, column.low, column.high)):
+            continue
+        strays, size = " and ".join(f"{value:g}" for value in found.values), np.abs(found.values).max()
+        fact = f"holds {strays}, far from its other values ({found.low:.6g} to {found.high:.6g})"
+        if size > max(NO_READING, 1e12 * (found.high - found.low)):
+            raise DataError(f"column {column.name!r} {fact}; drop the rows where it marks a lost reading")
+        notes.append(f"{column.name} {fact}. If that marks a lost reading, drop those rows.")
+    return notes[:3]
 
 
 def labelled_like(values: Array, data: Any, names: Sequence[str], flat: bool) -> Any:

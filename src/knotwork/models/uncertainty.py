@@ -89,7 +89,7 @@ class Region(Frozen, frozen=True):
             beyond, depth = np.abs(places - inside), np.zeros(places.shape)
             for position, low, high in self.gaps:
                 depth[:, position] += np.maximum(np.minimum(inside[:, position] - low, high - inside[:, position]), 0)
-            apart = np.maximum(_distances(inside, self.landmarks).min(axis=1) - self.reach, 0)
+            apart = np.maximum(_least_distances(inside, self.landmarks) - self.reach, 0)
             codes[rows] = np.where((beyond > EDGE).any(axis=1), 2, (apart > 0) | (depth > EDGE).any(axis=1))
             distances[rows] = np.linalg.norm(beyond, axis=1) + np.maximum(apart, np.linalg.norm(depth, axis=1))
         return codes, distances
@@ -98,6 +98,14 @@ class Region(Frozen, frozen=True):
 def _distances(points: Array, others: Array) -> Array:
     squares = np.square(points).sum(axis=1)[:, None] - 2 * points @ others.T + np.square(others).sum(axis=1)
     return np.sqrt(np.maximum(squares, 0))
+
+
+def _least_distances(points: Array, others: Array) -> Array:
+    """Only the least of each point's squares is finished, since passes over the whole table are what costs."""
+    squares = np.column_stack([-2 * others, np.square(others).sum(axis=1)]) @ np.vstack(
+        [points.T, np.ones(len(points))]
+    )
+    return np.sqrt(np.maximum(squares.min(axis=0) + np.square(points).sum(axis=1), 0))
 
 
 class Uncertainty(Frozen, frozen=True):

@@ -21,6 +21,7 @@ from knotwork.dynamics.records import Experiment, Records
 from knotwork.dynamics.running.resampling import averaged
 from knotwork.effort import report
 from knotwork.errors import DataError, SettingError
+from knotwork.estimators.frames import stray_notes
 from knotwork.estimators.plants import signals
 from knotwork.estimators.plants.planning import Settings
 from knotwork.estimators.plants.signals import Signals
@@ -77,7 +78,7 @@ def take_in(u: Any, y: Any, mask: Any, validation: Any, settings: Settings, spik
     longest = gaps.BRIDGED_STEPS * stride
     whole = gaps.closed(pieces, longest * (gaps.is_smooth(pieces) | (stride > 1)) if pieces else 0)
     rows = Records.of(whole, *names, dt=given.dt)
-    notes += _gap_notes(pieces, whole)
+    notes += _gap_notes(pieces, whole) + _value_notes(rows)
     records = rows
     if stride > 1:
         step = stride * (given.dt or 1.0)
@@ -170,6 +171,13 @@ def _spans(pieces: Sequence[Experiment], given: Signals) -> str:
         first, last = ends if places is None else sorted(np.nanargmin(np.abs(places - end)) for end in ends)
         spans.append(f"rows {first:,} to {last:,}" + f" of experiment {piece.source + 1}" * (len(given.positions) > 1))
     return ", ".join(spans) + f" and {len(pieces) - _SPANS_LISTED} more stretches" * (len(pieces) > _SPANS_LISTED)
+
+
+def _value_notes(rows: Records) -> list[str]:
+    measured = (signal[np.isfinite(signal)] for signal in rows.y.T)
+    notes = stray_notes(rows.u.T, rows.inputs) + stray_notes(measured, rows.outputs)
+    still = [column.name for column in rows.inputs if column.low == column.high]
+    return notes + [f"The data say nothing of the gain of an input that never moves: {listed(still)}."] * bool(still)
 
 
 def _gap_notes(pieces: Sequence[Experiment], whole: Sequence[Experiment]) -> list[str]:

@@ -11,6 +11,7 @@ from knotwork.dynamics.race.plan import FORMS, MOST_CURVES, MOST_LAGGED, MOST_SI
 from knotwork.dynamics.records import Records
 from knotwork.effort import require_jobs
 from knotwork.errors import SettingError, require_choice, require_count
+from knotwork.graph.axis import Extrapolation
 from knotwork.models.columns import position_of
 
 
@@ -35,7 +36,7 @@ class Settings(NamedTuple):
     criterion: str | None
     knowledge: Sequence[Any] | None
     loss: str
-    extrapolation: str
+    extrapolation: Extrapolation
     effort: float
     random_state: Any
     n_jobs: int | None

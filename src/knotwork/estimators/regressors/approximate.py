@@ -10,8 +10,8 @@ import numpy as np
 
 from knotwork import effort, limits
 from knotwork.errors import DataError, SettingError
-from knotwork.estimators.regressors.base import seed_of
 from knotwork.estimators.regressors.spline import SplineRegressor
+from knotwork.estimators.seeds import seed_of
 from knotwork.explain.assess import assess
 from knotwork.models.columns import Column
 from knotwork.models.static import StaticModel

@@ -4,8 +4,8 @@ import os
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import NotFittedError
 
 from knotwork import effort
 from knotwork.errors import SettingError, require_choice, require_count
@@ -13,10 +13,8 @@ from knotwork.estimators.regressors.chunks import Source
 from knotwork.estimators.regressors.front import Fronts
 from knotwork.estimators.regressors.training_data import TrainingData, chunked_data, training_data
 from knotwork.estimators.regressors.trust import Trust
-from knotwork.estimators.regressors.views import Views
+from knotwork.estimators.seeds import seed_of
 from knotwork.explain.assess import assess, score
-from knotwork.explain.rules import Rules, rules_of
-from knotwork.explain.summary import summary_of
 from knotwork.knowledge.resolve import resolve
 from knotwork.models.columns import Column
 from knotwork.models.static import Output, StaticModel
@@ -26,10 +24,9 @@ from knotwork.tables.parquet import ParquetChunks
 from knotwork.training.integral import Integral
 from knotwork.training.levenberg_marquardt import Training
 from knotwork.training.samples import Samples
-from knotwork.values import Frozen
 
 
-class Regressor(Trust, Fronts, Views, RegressorMixin, BaseEstimator):
+class Regressor(Trust, Fronts, RegressorMixin, BaseEstimator):
     """A subclass's `__init__` takes those of the shared words that apply to it, under their shared names."""
 
     losses: ClassVar[tuple[str, ...]] = ("squared", "robust", "integral")
@@ -113,23 +110,9 @@ class Regressor(Trust, Fronts, Views, RegressorMixin, BaseEstimator):
             raise SettingError(f"max_rules={task.max_rules} is too few for {len(names)} targets")
         return replace(task, max_rules=share)
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Predictions, labelled if X is; with `return_std`, also the standard deviation of a new measurement."""
-        matrix = self._matrix(X)
-        predicted = self._like(self._model.program(matrix), X)
-        return (predicted, self._like(self._deviations(matrix), X)) if return_std else predicted
-
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R2, averaged over the targets. A frame's targets go by name."""
         return super().score(X, self._measured((X, y))[1], sample_weight)
-
-    def summary(self) -> str:
-        """The model's size, its errors and its terms by importance."""
-        return summary_of(self._model)
-
-    def rules(self) -> Rules:
-        """All the equivalent fuzzy rules. Printing shows those that matter most."""
-        return rules_of(self._model)
 
     @property
     def n_rules_(self) -> int:
@@ -147,25 +130,14 @@ class Regressor(Trust, Fronts, Views, RegressorMixin, BaseEstimator):
         settings = {name: getattr(self, name) for name in kind._get_param_names()}  # type: ignore[attr-defined]
         model_file.save(path, kind.__name__, settings, self._model)
 
-    @classmethod
-    def restore(cls, settings: dict[str, Any], model: Frozen) -> Self:
-        """The estimator that a model file describes."""
-        if not isinstance(model, StaticModel):
-            raise TypeError(f"a {cls.__name__} cannot hold a {type(model).__name__}")
-        model.program  # noqa: B018  (lowering checks every size)
-        estimator = cls(**settings)
-        estimator._adopt(model)
-        return estimator
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """In a notebook, a fitted model shows its summary, and one not yet fitted its settings."""
+        try:
+            return {"text/plain": repr(self), "text/html": self._as_html(self.summary())}
+        except NotFittedError:
+            return super()._repr_mimebundle_(**options)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-
-def seed_of(random_state: Any) -> int:
-    """A seed from a whole number, one of NumPy's generators, or `None` for a fresh one."""
-    if random_state is None or isinstance(random_state, np.random.Generator | np.random.RandomState):
-        return int.from_bytes((random_state or np.random.default_rng()).bytes(4))
-    require_count("random_state", random_state, 0)
-    return int(random_state)

@@ -12,7 +12,6 @@ from knotwork import effort, limits
 from knotwork.errors import DataError
 from knotwork.estimators import frames
 from knotwork.models.columns import Column
-from knotwork.search.workers import Workers
 from knotwork.tables.names import match_name
 from knotwork.tables.parquet import ParquetChunks
 from knotwork.training.samples import Samples, Totals, added
@@ -34,6 +33,8 @@ class Source:
         effort.report(f"reading {self.chunks.n_rows:,} rows")
         if self.scheduler is None:
             return effort.parallel_map(functools.partial(_run, (self.chunks, function)), jobs, self.n_jobs)
+        from knotwork.search.workers import Workers  # Only a cluster needs joblib.
+
         with effort.limited() as spent, Workers((self.chunks, function), self.n_jobs, self.scheduler, spent) as workers:
             return workers.map(_run, jobs, 1)
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import NotFittedError
 
 from knotwork.estimators import frames
 from knotwork.models.static import StaticModel
@@ -16,6 +15,8 @@ class Fitted:
     @property
     def _model(self) -> StaticModel:
         if "model_" not in self.__dict__:
+            from sklearn.exceptions import NotFittedError  # Slow to import, and a loaded model never gets here.
+
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
         return self.model_
 

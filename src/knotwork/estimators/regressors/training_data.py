@@ -13,13 +13,10 @@ from knotwork.errors import DataError, SettingError, suggestion
 from knotwork.estimators import frames
 from knotwork.estimators.regressors.chunks import Sampled, Source, survey
 from knotwork.models.columns import Column
-from knotwork.models.strays import strays_of
 from knotwork.training.samples import Samples, held_out
 from knotwork.values import Array
 
 FEWEST_ROWS = 2
-NO_READING = 1e29
-"""Loggers write 1e30, 9.9e37 or the largest float for a lost value."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +78,7 @@ def training_data(X: Any, y: Any, sample_weight: Any, validation: Any, seed: int
         matrix, targets, weights = matrix[kept], targets[kept], weights[kept]
         columns, outputs = _narrowed(columns, matrix), _narrowed(outputs, targets)
     weights /= weights.mean()
-    notes = (*_stray_notes(matrix, columns), *_stray_notes(targets, outputs))
+    notes = (*frames.stray_notes(matrix.T, columns), *frames.stray_notes(targets.T, outputs))
     return TrainingData(matrix, targets, weights, columns, outputs, names is not None, flat, unseen, notes=notes)
 
 
@@ -153,20 +150,6 @@ def _targets(y: Any, n_rows: int) -> tuple[Array, tuple[Column, ...], bool]:
         if column.levels:
             raise DataError(f"the target {column.name!r} holds text such as {column.levels[0]!r}, and must be numbers")
     return targets, columns, y.ndim == 1
-
-
-def _stray_notes(matrix: Array, columns: tuple[Column, ...]) -> list[str]:
-    """A line on the first few columns with strays. One so large that sums would lose the other readings is refused."""
-    notes = []
-    for x, column in zip(matrix.T, columns, strict=True):
-        if column.levels or not (found := strays_of(x, column.low, column.high)):
-            continue
-        values, size = " and ".join(f"{value:g}" for value in found.values), np.abs(found.values).max()
-        fact = f"holds {values}, far from its other values ({found.low:.6g} to {found.high:.6g})"
-        if size > max(NO_READING, 1e12 * (found.high - found.low)):
-            raise DataError(f"column {column.name!r} {fact}; drop the rows where it marks a lost reading")
-        notes.append(f"{column.name} {fact}. If that marks a lost reading, drop those rows.")
-    return notes[:3]
 
 
 def _fingerprints(matrix: Array, targets: Array) -> Array:

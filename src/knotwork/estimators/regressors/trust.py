@@ -1,4 +1,4 @@
-"""What every regressor offers to say how far a prediction can be trusted, and to adapt online."""
+"""What every regressor offers to keep a fit right: the robust loss, a measure of its errors, and adapting online."""
 
 import functools
 import numbers
@@ -6,25 +6,23 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from sklearn.utils.metaestimators import available_if
 
 from knotwork import effort
 from knotwork.errors import SettingError
-from knotwork.estimators.regressors.fitted import Fitted
+from knotwork.estimators.regressors.predictor import Predictor
 from knotwork.estimators.regressors.training_data import row_weights, targets_like
 from knotwork.knowledge.penalties import penalties_of
 from knotwork.knowledge.resolve import resolve
 from knotwork.models.network import Separable
 from knotwork.models.static import Output, StaticModel
-from knotwork.models.uncertainty import COVERAGE, Uncertainty
+from knotwork.models.uncertainty import Uncertainty
 from knotwork.search.calibration import uncertainty_of
 from knotwork.search.integral import design_with_loss
 from knotwork.search.robust import LIMIT, design_robustly
 from knotwork.search.task import Designer, Fit, Task
 from knotwork.training.online import Memory
 from knotwork.training.samples import Samples
-from knotwork.values import Array
 
 ADAPTED = "Adapted online since the fit. The errors, importances and intervals are those of the fit."
 
@@ -35,7 +33,7 @@ class _Adaptation(NamedTuple):
     memories: tuple[Memory, ...]
 
 
-class Trust(Fitted):
+class Trust(Predictor):
     _adaptation: _Adaptation | None = None
 
     def _fit_target(self, design: Designer, task: Task) -> Fit:
@@ -46,41 +44,6 @@ class Trust(Fitted):
 
     def _with_uncertainty(self, output: Output, fit: Fit, task: Task) -> Output:
         return output.replace(uncertainty=uncertainty_of(output, fit, task))
-
-    def _uncertainties(self) -> list[tuple[Output, Uncertainty]]:
-        known = [(output, output.uncertainty) for output in self._model.outputs if output.uncertainty is not None]
-        if len(known) < len(self._model.outputs):
-            raise SettingError("this model was not fitted to data, so it knows neither its errors nor its coverage")
-        for output, uncertainty in known:
-            uncertainty.check(output.network)
-        return known
-
-    def _deviations(self, matrix: Array) -> Array:
-        return np.column_stack([each.deviations(output.network, matrix) for output, each in self._uncertainties()])
-
-    def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
-        """Lower and upper limits that hold a new measurement with this probability. They widen away from the data."""
-        if not (isinstance(level, numbers.Real) and 0 < level < 1):
-            raise SettingError(f"an interval's level must lie between 0 and 1, not {level!r}")
-        matrix, known = self._matrix(X), self._uncertainties()
-        centres = self._model.program(matrix)
-        halves = self._deviations(matrix) * [each.width(float(level)) for _, each in known]
-        lower, upper = centres - halves, centres + halves
-        for index, (output, _) in enumerate(known):
-            for side in (lower, upper):
-                side[:, index] = np.clip(side[:, index], output.lower, output.upper)
-        return self._like(lower, X), self._like(upper, X)
-
-    def coverage(self, X: Any) -> Any:
-        """For each row: "supported" by training rows, in a "gap" between them, or "outside" an input's range."""
-        matrix = self._matrix(X)
-        codes = [each.region.survey(matrix)[0] for _, each in self._uncertainties() if each.region]
-        labels = np.take(COVERAGE, np.max([np.zeros(len(matrix), int), *codes], axis=0))
-        return pd.Series(labels, X.index, name="coverage") if isinstance(X, pd.DataFrame | pd.Series) else labels
-
-    def supported(self, X: Any) -> Any:
-        """Whether each row lies among the training rows."""
-        return self.coverage(X) == COVERAGE[0]
 
     # The families that are linear in their weights are those that take a penalty on them.
     @available_if(lambda self: hasattr(self, "penalty"))

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from sklearn.exceptions import NotFittedError
 
 from knotwork.errors import DataError, SettingError
 from knotwork.estimators.exports import Exports, Name, PathLike, axes_or_new, chosen
@@ -154,10 +153,3 @@ class Views(Exports, Fitted):
         if not (records and records[index]):
             raise SettingError("this model has no such record of a search: its fit kept none, or it came from a file")
         return records[index]
-
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        """In a notebook, a fitted model shows its summary, and one not yet fitted its settings."""
-        try:
-            return {"text/plain": repr(self), "text/html": self._as_html(self.summary())}
-        except NotFittedError:
-            return super()._repr_mimebundle_(**options)  # type: ignore[misc]
