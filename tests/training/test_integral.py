@@ -198,7 +198,7 @@ def test_measured_rows_alone_carry_no_interpolation_error(rng):
 
 def test_a_gaussian_that_collapses_under_a_mixed_rule_is_refused():
     with pytest.raises(DataError, match="ran away"):
-        kw.RBFRegressor(n_centres=6, loss=kw.Integral("trapezoid")).fit(*kw.datasets.ph())
+        kw.RBFRegressor(n_centres=7, loss=kw.Integral("trapezoid")).fit(*kw.datasets.ph())
 
 
 def test_the_interpolant_follows_a_smooth_curve_across_gaps(rng):

@@ -1,10 +1,11 @@
 """Scattered Gaussians: the hidden layer of an RBF network, and the premises of scattered Takagi-Sugeno rules."""
 
+import functools
 from collections.abc import Sequence
-from typing import Self
 
 import numpy as np
 
+from knotwork.graph.compiled import kernel
 from knotwork.graph.operations import Builder, Gaussians, require
 from knotwork.models.coding import Coding
 from knotwork.models.rules import FuzzySet, RuleBlock
@@ -12,6 +13,8 @@ from knotwork.values import Array, Frozen
 
 LOG_WIDTH_LIMIT = 12.0
 """Trained widths stay within this many natural logarithms of their input's scale."""
+FAINTEST = -150.0
+"""A Gaussian with a lower exponent is zero. Products of subnormal numbers would slow later sums a hundredfold."""
 
 
 class Clusters(Frozen, frozen=True):
@@ -25,7 +28,10 @@ class Clusters(Frozen, frozen=True):
     def __post_init__(self) -> None:
         fits = self.centres.shape == self.log_widths.shape and self.centres.shape[1:] == (self.coding.width,)
         require(fits and len(self.centres), "Gaussians need a centre and a width for each input")
-        require((np.abs(self.log_widths) < 700).all(), "a Gaussian's width must be positive and finite")
+        require(
+            np.count_nonzero(np.abs(self.log_widths) < 700) == self.centres.size,
+            "a Gaussian's width must be positive and finite",
+        )
 
     @property
     def inputs(self) -> tuple[int, ...]:
@@ -39,31 +45,27 @@ class Clusters(Frozen, frozen=True):
     def parameters(self) -> Array:
         return np.concatenate([self.centres.ravel(), self.log_widths.ravel()])
 
-    def with_parameters(self, parameters: Array) -> Self:
+    def with_parameters(self, parameters: Array) -> "Clusters":
         centres, log_widths = parameters.reshape(2, *self.centres.shape)
-        return self.replace(centres=centres.copy(), log_widths=log_widths.clip(-LOG_WIDTH_LIMIT, LOG_WIDTH_LIMIT))
+        log_widths = np.minimum(np.maximum(log_widths, -LOG_WIDTH_LIMIT), LOG_WIDTH_LIMIT)
+        return Clusters(self.coding, centres.copy(), log_widths, self.normalised)
+
+    @functools.cached_property
+    def _shapes(self) -> Array:
+        """The centres and the reciprocals of the widths, in one layout for the kernels."""
+        return np.array([self.centres, np.exp(-self.log_widths)], order="C")
 
     def firing(self, X: Array) -> Array:
         """[unit, row]."""
-        squares, sharpness = np.zeros((self.size, len(X))), np.exp(-self.log_widths)
-        for at, feature in enumerate(self.coding.features(X)):
-            distances = feature - self.centres[:, at, None]
-            distances *= sharpness[:, at, None]
-            squares += np.square(distances, out=distances)
-        if self.normalised:
-            squares -= squares.min(axis=0)
-        # Products of subnormal numbers would slow every later sum a hundredfold.
-        firing = np.exp(-0.5 * np.minimum(squares, 300.0)) * (squares < 300.0)
+        exponents = np.empty((self.size, len(X)))
+        _exponents(self.coding.features(X), self._shapes, bool(self.normalised), np.empty(len(X)), exponents)
+        firing = np.exp(exponents) * (exponents > FAINTEST)
         return firing / firing.sum(axis=0) if self.normalised else firing
 
     def pull_back(self, X: Array, by_log_firing: Array) -> Array:
         """[parameter, row]: the derivatives of a quantity, from those in the logarithm of each unit's Gaussian."""
-        sharpness = np.exp(-self.log_widths)[:, :, None]
-        by_centre, by_width = result = np.empty((2, *self.centres.shape, len(X)))
-        np.subtract(self.coding.features(X), self.centres[:, :, None], out=by_width)
-        np.multiply(by_width, sharpness**2, out=by_centre)
-        by_centre *= by_log_firing[:, None, :]
-        by_width *= by_centre
+        result = np.empty((2, *self.centres.shape, len(X)))
+        _pull_back(self.coding.features(X), self._shapes, np.ascontiguousarray(by_log_firing), result)
         return result.reshape(2 * self.centres.size, len(X))
 
     def lower(self, builder: Builder, inputs: Sequence[int]) -> tuple[int, ...]:
@@ -84,6 +86,39 @@ class Clusters(Frozen, frozen=True):
         return RuleBlock(
             self.inputs, tuple(sets), premises, constants, inference="average" if self.normalised else "sum"
         )
+
+
+@kernel
+def _exponents(features: Array, shapes: Array, normalised: bool, highest: Array, exponents: Array) -> None:
+    """Those of normalised Gaussians are raised until the highest on each row is zero."""
+    n_units, n_rows = exponents.shape
+    for row in range(n_rows):
+        highest[row] = -np.inf if normalised else 0.0
+    for unit in range(n_units):
+        exponent = exponents[unit]
+        for row in range(n_rows):
+            exponent[row] = 0.0
+        for at in range(len(features)):
+            feature, centre, sharpness = features[at], shapes[0, unit, at], shapes[1, unit, at]
+            for row in range(n_rows):
+                distance = (feature[row] - centre) * sharpness
+                exponent[row] -= 0.5 * distance * distance
+        for row in range(n_rows):
+            highest[row] = max(highest[row], exponent[row])
+    for unit in range(n_units):
+        for row in range(n_rows):
+            exponents[unit, row] = max(exponents[unit, row] - highest[row], FAINTEST)
+
+
+@kernel
+def _pull_back(features: Array, shapes: Array, by_log_firing: Array, result: Array) -> None:
+    for unit in range(len(by_log_firing)):
+        for at in range(len(features)):
+            feature, centre, sharpness = features[at], shapes[0, unit, at], shapes[1, unit, at]
+            by_log, by_centre, by_width = by_log_firing[unit], result[0, unit, at], result[1, unit, at]
+            for row in range(len(feature)):
+                by_centre[row] = (feature[row] - centre) * sharpness * sharpness * by_log[row]
+                by_width[row] = (feature[row] - centre) * by_centre[row]
 
 
 def _graded(levels: tuple[str, ...], centres: Array, widths: Array) -> FuzzySet:

@@ -1,5 +1,6 @@
 """How a network sees its inputs: numbers on a common scale, and a category as one indicator for each level."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -41,26 +42,34 @@ class Coding(Frozen, frozen=True):
         scales = np.multiply(shares, spans, out=np.maximum(np.abs(origins), 1.0), where=shares > 0)
         return Coding(tuple(inputs), origins, scales, tuple(levels[index] for index in inputs))
 
-    @property
+    @functools.cached_property
     def starts(self) -> Array:
         """Where each input's features begin, and where the last end."""
         return np.cumsum([0, *(len(levels) or 1 for levels in self.levels)])
 
-    @property
+    @functools.cached_property
     def width(self) -> int:
         return sum(len(levels) or 1 for levels in self.levels)
 
     def require_among(self, n_inputs: int) -> None:
         require(all(0 <= index < n_inputs for index in self.inputs), "a network uses an input that it does not have")
 
+    @functools.cached_property
+    def _layout(self) -> tuple[Array, Array, Array, Array]:
+        """Each feature's input, origin and scale, and which are indicators. An indicator's origin is its code."""
+        owners = np.repeat(np.arange(len(self.inputs)), np.diff(self.starts))
+        coded = np.array([bool(levels) for levels in self.levels], bool)[owners]
+        origins = np.where(coded, np.arange(self.width) - self.starts[owners], self.origins[owners])
+        scales = np.where(coded, 1.0, self.scales[owners])
+        return np.array(self.inputs, int)[owners], origins[:, None], scales[:, None], np.flatnonzero(coded)
+
     def features(self, X: Array) -> Array:
         """[feature, row]. With the rows along the last axis, NumPy's inner loops are long."""
-        features = np.empty((self.width, len(X)))
-        for at, (index, start, levels) in enumerate(zip(self.inputs, self.starts, self.levels, strict=False)):
-            if levels:
-                features[start : start + len(levels)] = np.abs(X[:, index] - np.arange(len(levels))[:, None]) < 0.5
-            else:
-                features[start] = (X[:, index] - self.origins[at]) / self.scales[at]
+        sources, origins, scales, indicators = self._layout
+        features = np.subtract(X.T[sources], origins, order="C")
+        features /= scales
+        if len(indicators):
+            features[indicators] = np.abs(features[indicators]) < 0.5
         return features
 
     def lower(self, builder: Builder, inputs: Sequence[int]) -> tuple[int, ...]:

@@ -86,10 +86,12 @@ class PerceptronNetwork(Frozen, Separable, frozen=True):
         return self.replace(weights=weights[:-1].copy(), bias=weights[-1:].copy())
 
     def with_nonlinear(self, parameters: Array) -> Self:
-        arrays = self.trainable()[2:]
-        pieces = np.split(parameters, np.cumsum([array.size for array in arrays])[:-1])
-        shaped = [piece.reshape(array.shape).copy() for piece, array in zip(pieces, arrays, strict=True)]
-        return self.replace(layers=tuple(map(TanhLayer, shaped[::2], shaped[1::2])))
+        layers, start = [], 0
+        for layer in self.layers:
+            middle = start + layer.matrix.size
+            matrix, start = parameters[start:middle].reshape(layer.matrix.shape), middle + layer.offsets.size
+            layers.append(TanhLayer(matrix.copy(), parameters[middle:start].copy()))
+        return self.replace(layers=tuple(layers))
 
     def _activations(self, X: Array) -> list[Array]:
         """The features and each layer's outputs, [unit, row]."""
@@ -99,7 +101,7 @@ class PerceptronNetwork(Frozen, Separable, frozen=True):
         return activations
 
     def design(self, X: Array) -> Array:
-        return np.vstack([self._activations(X)[-1], np.ones(len(X))]).T
+        return np.concatenate([self._activations(X)[-1], np.ones((1, len(X)))]).T
 
     def sensitivity(self, X: Array) -> Array:
         activations, by_output = self._activations(X), self.weights[:, None]
@@ -108,7 +110,7 @@ class PerceptronNetwork(Frozen, Separable, frozen=True):
             by_sum = by_output * (1 - activations.pop() ** 2)
             blocks[:0] = (by_sum[:, None] * activations[-1]).reshape(layer.matrix.size, len(X)), by_sum
             by_output = layer.matrix.T @ by_sum
-        return np.vstack(blocks).T
+        return np.concatenate(blocks).T
 
     def roughness(self) -> Array:
         """The weights without the bias."""

@@ -68,7 +68,7 @@ class RBFNetwork(Frozen, Separable, frozen=True):
     @property
     def level(self) -> Array:
         """The weights that give a constant one; zeros if there are none."""
-        return np.r_[np.full(self.clusters.size, float(self.clusters.normalised)), np.ones(self.bias.size)]
+        return np.repeat([float(self.clusters.normalised), 1.0], [self.clusters.size, self.bias.size])
 
     def with_linear(self, weights: Array) -> Self:
         return self.replace(weights=weights[: self.clusters.size].copy(), bias=weights[self.clusters.size :].copy())
@@ -77,7 +77,7 @@ class RBFNetwork(Frozen, Separable, frozen=True):
         return self.replace(clusters=self.clusters.with_parameters(parameters))
 
     def design(self, X: Array) -> Array:
-        return np.vstack([self.clusters.firing(X), np.ones((self.bias.size, len(X)))]).T
+        return np.concatenate([self.clusters.firing(X), np.ones((self.bias.size, len(X)))]).T
 
     def sensitivity(self, X: Array) -> Array:
         firing = self.clusters.firing(X)

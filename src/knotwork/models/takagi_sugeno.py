@@ -38,7 +38,8 @@ class TakagiSugenoNetwork(Frozen, Separable, frozen=True):
 
     def __post_init__(self) -> None:
         count = self.premises.size
-        require(all(0 <= index < self.n_inputs for index in self._used), "a rule uses an input that the model lacks")
+        used = self._used
+        require(not used or 0 <= used[0] <= used[-1] < self.n_inputs, "a rule uses an input that the model lacks")
         fits = self.constants.shape == (count,) and self.slopes.shape == (count, self.consequents.width)
         fits = fits and self.shifts.shape == (self.categories.width,)
         require(fits, "the consequents do not match the rules")
@@ -66,7 +67,7 @@ class TakagiSugenoNetwork(Frozen, Separable, frozen=True):
 
     def clipped(self, X: Array) -> Array:
         """The inputs as the premises see them."""
-        return X if self.box is None else np.clip(X, self.box[0], self.box[1])
+        return X if self.box is None else np.minimum(np.maximum(X, self.box[0]), self.box[1])
 
     def lower(self, builder: Builder, inputs: tuple[int, ...]) -> int:
         clipped = list(inputs)
@@ -130,8 +131,8 @@ class TakagiSugenoNetwork(Frozen, Separable, frozen=True):
         return np.repeat([1.0, 0.0, 0.0], [array.size for array in self.trainable()])
 
     def with_linear(self, weights: Array) -> Self:
-        ends = np.cumsum([array.size for array in self.trainable()])
-        constants, slopes, shifts = (piece.copy() for piece in np.split(weights, ends[:-1]))
+        first, last = self.constants.size, len(weights) - self.shifts.size
+        constants, slopes, shifts = weights[:first].copy(), weights[first:last].copy(), weights[last:].copy()
         return self.replace(constants=constants, slopes=slopes.reshape(self.slopes.shape), shifts=shifts)
 
     def with_nonlinear(self, parameters: Array) -> Self:
@@ -144,7 +145,7 @@ class TakagiSugenoNetwork(Frozen, Separable, frozen=True):
     def design(self, X: Array) -> Array:
         _, firing, features = self._layers(X)
         sloped = (firing[:, None] * features).reshape(self.slopes.size, len(X))
-        return np.vstack([firing, sloped, self.categories.features(X)]).T
+        return np.concatenate([firing, sloped, self.categories.features(X)]).T
 
     def sensitivity(self, X: Array) -> Array:
         clipped, firing, features = self._layers(X)

@@ -101,7 +101,7 @@ def minimise(
 ) -> Outcome:
     """Lower the problem's cost from `start`. With `held_out`, return the point where that error was lowest."""
     settings = settings or Training()
-    point = np.array(start if bounds is None else np.clip(start, *bounds), dtype=float)
+    point = np.array(start if bounds is None else _within(start, *bounds), dtype=float)
     cost, damping, diagonal = problem.cost(point), settings.damping, np.zeros(len(point))
     best, best_error, best_iteration = (point, cost), held_out(point) if held_out else math.inf, 0
     reason, iteration, slow = Stop.ITERATIONS if len(point) else Stop.CONVERGED, 0, 0
@@ -110,7 +110,7 @@ def minimise(
             reason = Stop.INTERRUPTED
             break
         local = problem.linearise(point) if math.isfinite(cost) else None
-        if local is None or not (np.isfinite(local.gradient).all() and np.isfinite(local.matrix).all()):
+        if local is None or not np.isfinite(local.gradient + local.matrix.diagonal()).all():
             reason = Stop.NOT_FINITE
             break
         diagonal = np.maximum(diagonal, local.matrix.diagonal())
@@ -172,13 +172,18 @@ def _step(
                 break
             trial = point.copy()
             trial[moving] += step * scale
-            trial = problem.repair(trial if bounds is None else np.clip(trial, *bounds), point)
+            trial = problem.repair(trial if bounds is None else _within(trial, *bounds), point)
             cost = problem.cost(trial)
             if -math.inf < cost < local.cost:
                 ratio = min((local.cost - cost) / promised, 1.0) if promised > 0 else 1.0
                 return trial, cost, max(damping * max(0.2, 1 - (2 * ratio - 1) ** 3), LEAST_DAMPING)
         damping, growth = damping * growth, growth * 2
     return point, local.cost, damping
+
+
+def _within(point: Array, lower: Array, upper: Array) -> Array:
+    """Several times faster than `np.clip` on a short vector."""
+    return np.minimum(np.maximum(point, lower), upper)
 
 
 def _absolute_tests(tolerance: float, fall: float, cost: float, old: Array, new: Array, gradient: Array) -> bool:

@@ -5,6 +5,7 @@ gives Laplace's approximation of the evidence, which ranks sizes, and the number
 The noise and the spread of each group of weights are re-estimated from those between bursts of steps (MacKay's rule).
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple
 
@@ -22,7 +23,7 @@ from knotwork.values import Array
 BURST = 8
 """Steps between two estimates of the strengths."""
 WORTHWHILE_GAIN = 0.5
-"""Training ends when two bursts in a row raise twice the log evidence by less than this."""
+"""Training ends when two bursts in a row raise twice the log evidence by less than this, or one leaves it as it is."""
 CAUTION, MOST_CAUTION = 3, 4.0
 """A trained basis bends to the noise more than its linearisation shows, so the noise's estimate is raised by
 (rows / spare rows) to this power. Without the cap, a few exact rows would come to look like noise alone."""
@@ -87,8 +88,8 @@ def train_regularised(
     steps = range(settings.max_iterations, 0, -burst) if moving else range(BURST)
     best, idle = None, 0
     for remaining in steps:
-        penalty = Quadric(np.diag(strengths.noise / np.take(strengths.spreads, prior.groups)), prior.weights)
-        penalised, anchor, held_out = replace(loss, penalty=penalty), None, False
+        precisions, anchor, held_out = strengths.noise / np.take(strengths.spreads, prior.groups), None, False
+        penalised = replace(loss, penalty=Quadric(np.diag(precisions), prior.weights), ridge=precisions.min())
         if moving:
             anchor = Anchor(strengths.noise * variance / strengths.slack / prior.deviations**2, prior.parameters)
             settings = settings.replace(max_iterations=min(burst, remaining))
@@ -98,9 +99,10 @@ def train_regularised(
             solved = penalised.solve(network)
         tuned = _assess(solved, penalised, prior, strengths, anchor)
         network, strengths = tuned.network, tuned.strengths
-        idle = 0 if best is None or tuned.evidence < best.evidence - WORTHWHILE_GAIN else idle + 1
+        gain = math.inf if best is None else best.evidence - tuned.evidence
+        idle = 0 if gain > WORTHWHILE_GAIN else idle + 1
         best = tuned if best is None or tuned.evidence < best.evidence else best
-        if held_out or idle >= 2 or effort.exhausted():
+        if held_out or idle >= 2 or abs(gain) < WORTHWHILE_GAIN / 2 or effort.exhausted():
             break
     assert best is not None
     return best
@@ -114,8 +116,11 @@ def _assess(
     variance, rows = samples.variance or 1.0, samples.weights.sum()
     products, precisions, energy = solved.gram, loss.penalty.matrix.diagonal(), 2 * solved.cost
     if anchor is not None:
-        matrix, cross, _, _ = loss.sums(network)
-        products, precisions = np.block([[products, cross], [cross.T, matrix]]), np.r_[precisions, anchor.strengths]
+        matrix, cross, _, _ = loss.sums(network, solved.designs)
+        products, precisions = (
+            np.vstack([np.hstack([products, cross]), np.hstack([cross.T, matrix])]),
+            np.append(precisions, anchor.strengths),
+        )
         energy += anchor.squares(network.nonlinear)
     # The network stands where it is, so the posterior is asked only for its curvature.
     posterior = Posterior(Sums(products, np.zeros(len(products)), rows, lambda _: energy / variance), 1 / precisions)

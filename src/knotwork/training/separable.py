@@ -12,8 +12,9 @@ The gradient stays exact; E leaves out the turning of the constraints.
 """
 
 import functools
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple, TypeVar
 
@@ -26,9 +27,12 @@ from knotwork.models.network import Matrix, Separable
 from knotwork.models.spline import SplineNetwork
 from knotwork.training.anchored import Anchor, NetworkProblem
 from knotwork.training.levenberg_marquardt import Outcome, Quadratic, Training
-from knotwork.training.samples import Samples, dense, gram
+from knotwork.training.samples import Samples, Totals, added, dense, gram
 from knotwork.training.weights import WeightSolver
 from knotwork.values import Array
+
+FIRM = 1e-7
+"""With a ridge of this share of the data's products, the weights have no ties to break and lose no digits that count."""
 
 Family = TypeVar("Family", bound=Separable)
 
@@ -41,6 +45,8 @@ class Solved(NamedTuple, Generic[Family]):
     errors: Array
     gram: Array
     solver: WeightSolver
+    designs: list[tuple[Samples, Matrix]]
+    """The rows with their design, if they are few enough to be one chunk."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,8 @@ class SquaredLoss:
     samples: Samples
     penalty: Quadric | None = None
     constrain: Constrain | None = None
+    ridge: float = 0.0
+    """The penalty is known to be at least this strong in every direction."""
 
     def constraints(self, network: Separable) -> Constraints:
         ties = network.ties()
@@ -73,34 +81,40 @@ class SquaredLoss:
         """The best weights for the network's basis as it stands."""
         count = len(network.linear)
         limits.require_within("the number of weights", count, limits.SOLVED_WEIGHTS)
-        products, moment, kept = np.zeros((count, count)), -self.pull(np.zeros(count))[1], []
+        products, moment, kept = np.zeros((count, count)), self._prior_moment, []
         for chunk, design in self.designs(network):
             products += gram(design, chunk.weights)
-            moment += (chunk.weights * chunk.y) @ design
+            moment = moment + (chunk.weights * chunk.y) @ design
             kept = [(chunk, design)] if chunk is self.samples else []
         matrix = products if self.penalty is None else products + self.penalty.matrix
-        roughness = network.roughness()
-        solver = WeightSolver(matrix, moment, gram(roughness, np.ones(roughness.shape[0])), self.constraints(network))
-        # One correction from the residuals wins back the digits that squaring the design has lost.
-        remainder = -self.pull(solver.weights)[1]
-        for chunk, design in kept or self.designs(network):
-            remainder += (chunk.weights * (chunk.y - design @ solver.weights)) @ design
-        solver.weights = weights = solver.weights + solver.solve(remainder)
-        network = network.with_linear(weights)
-        errors = self.samples.y - (kept[0][1] @ weights if kept else network.predict(self.samples.X))
-        return Solved(
-            network, float(self.samples.weights @ errors**2) / 2 + self.pull(weights)[0], errors, products, solver
-        )
+        if self.ridge > FIRM * products.trace():
+            solver = WeightSolver(matrix, moment, None, self.constraints(network))
+        else:
+            rough = network.roughness()
+            solver = WeightSolver(matrix, moment, gram(rough, np.ones(rough.shape[0])), self.constraints(network))
+            # One correction from the residuals wins back the digits that squaring the design has lost.
+            remainder = -self.pull(solver.weights)[1]
+            for chunk, design in kept or self.designs(network):
+                remainder += (chunk.weights * (chunk.y - design @ solver.weights)) @ design
+            solver.weights = solver.weights + solver.solve(remainder)
+        network = network.with_linear(solver.weights)
+        errors = self.samples.y - (kept[0][1] @ solver.weights if kept else network.predict(self.samples.X))
+        cost = float(self.samples.weights @ errors**2) / 2 + self.pull(solver.weights)[0]
+        return Solved(network, cost, errors, products, solver, kept)
 
-    def sums(self, network: Separable) -> tuple[Array, Array, Array, Array]:
-        """D'D, Φ'D, D'r and Φ'r at the network's own weights."""
-        sums: list = [0.0] * 4
-        for chunk, design in self.designs(network):
+    @functools.cached_property
+    def _prior_moment(self) -> Array | float:
+        return 0.0 if self.penalty is None else self.penalty.matrix @ self.penalty.centre
+
+    def sums(self, network: Separable, designs: Sequence[tuple[Samples, Matrix]] = ()) -> Totals:
+        """D'D, Φ'D, D'r and Φ'r at the network's own weights. Its `designs` are computed if they are not given."""
+
+        def terms(chunk: Samples, design: Matrix) -> Totals:
             slopes, errors = network.sensitivity(chunk.X), chunk.weights * (chunk.y - design @ network.linear)
             cross = design.T @ (slopes * chunk.weights[:, None])
-            terms = gram(slopes, chunk.weights), cross, errors @ slopes, errors @ design
-            sums = [total + term for total, term in zip(sums, terms, strict=True)]
-        return sums[0], sums[1], sums[2], sums[3]
+            return gram(slopes, chunk.weights), cross, errors @ slopes, errors @ design
+
+        return added(itertools.starmap(terms, designs or self.designs(network)))
 
 
 class _Tangent(Separable):
@@ -123,12 +137,15 @@ class Projected(NetworkProblem, Generic[Family]):
     def __init__(self, network: Family, loss: SquaredLoss, jacobian: str = "kaufman") -> None:
         self.loss, self.jacobian = loss, jacobian
         self.current = self.latest = loss.solve(network)
+        self._repaired = network
 
     def solved(self, parameters: Array) -> Solved[Family]:
+        key = parameters.tobytes()
         for known in (self.latest, self.current):
-            if np.array_equal(parameters, known.network.nonlinear):
+            if key == known.network.nonlinear.tobytes():
                 return known
-        self.latest = self.loss.solve(self.current.network.with_nonlinear(parameters))
+        made = key == self._repaired.nonlinear.tobytes()
+        self.latest = self.loss.solve(self._repaired if made else self.current.network.with_nonlinear(parameters))
         return self.latest
 
     def network(self, parameters: Array) -> Family:
@@ -141,12 +158,13 @@ class Projected(NetworkProblem, Generic[Family]):
             return math.inf
 
     def repair(self, trial: Array, current: Array) -> Array:
-        return self.current.network.with_nonlinear(trial).nonlinear
+        self._repaired = self.current.network.with_nonlinear(trial)
+        return self._repaired.nonlinear
 
     def linearise(self, parameters: Array) -> Quadratic:
         self.current = self.solved(parameters)
-        network, cost, _, products, solver = self.current
-        matrix, cross, descent, remainder = self.loss.sums(network)
+        network, cost, _, products, solver, designs = self.current
+        matrix, cross, descent, remainder = self.loss.sums(network, designs)
         if len(solver.rows):
             shift = solver.restore(self._drift(network, solver))
             curvature = products if self.loss.penalty is None else products + self.loss.penalty.matrix
@@ -160,7 +178,9 @@ class Projected(NetworkProblem, Generic[Family]):
         if self.jacobian == "golub_pereyra":
             turned = self._turn(network)
             matrix = matrix + turned.T @ solver.solve(turned)
-        return Quadratic(cost, -descent, (matrix + matrix.T) / 2 + np.diag(floor))
+        matrix = (matrix + matrix.T) / 2
+        matrix.flat[:: len(matrix) + 1] += floor
+        return Quadratic(cost, -descent, matrix)
 
     def _turn(self, network: Separable) -> Array:
         """E. The sensitivity is linear in the weights, so a unit weight picks out one basis function."""

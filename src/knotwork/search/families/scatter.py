@@ -9,10 +9,12 @@ from threadpoolctl import ThreadpoolController
 from knotwork.models.clusters import Clusters
 from knotwork.models.coding import Coding
 from knotwork.search.families.growth import most_useful
-from knotwork.training.samples import Samples, gram
+from knotwork.training.samples import Samples
 from knotwork.values import Array
 
 CANDIDATE_CENTRES = 150
+FITTED_ENTRIES = 50_000
+"""Small local fits are solved many at a time, up to this many entries of their regressors."""
 CENTRE_DEVIATION, LOG_WIDTH_DEVIATION = 1.5, 0.7
 
 
@@ -76,11 +78,11 @@ def extended(clusters: Clusters, samples: Samples, size: int, rng: np.random.Gen
     )
 
 
-def local_fit(regressors: Array, target: Array, weights: Array) -> tuple[Array, float]:
-    """A weighted fit to [row, regressor] with a faint ridge, and the squared error that it removes."""
-    products, moment = gram(regressors, weights), (weights * target) @ regressors
-    solution = np.linalg.solve(products + 1e-2 * np.eye(len(moment)), moment)
-    return solution, float(solution @ moment)
+def local_fit(regressors: Array, target: Array, weights: Array) -> tuple[Array, Array]:
+    """For each of the weights [..., row], a fit to [row, regressor] with a faint ridge, and the error it removes."""
+    products, moments = (regressors.T * weights[..., None, :]) @ regressors, (weights * target) @ regressors
+    solutions = np.linalg.solve(products + 1e-2 * np.eye(regressors.shape[1]), moments[..., None])[..., 0]
+    return solutions, (solutions * moments).sum(axis=-1)
 
 
 def split(clusters: Clusters, samples: Samples, errors: Array, consequents: Array, size: int) -> Clusters:
@@ -93,9 +95,9 @@ def split(clusters: Clusters, samples: Samples, errors: Array, consequents: Arra
         near = firing > 1e-3 * firing.max()
         local, left, weights = regressors[near], errors[near], firing[near]
         sides = (1 + np.tanh(2 * (features[:, near] - means[:, None]) / spreads[:, None])) / 2
-        gains = np.array(
-            [sum(local_fit(local, left, weights * half)[1] for half in (side, 1 - side)) for side in sides]
-        )
+        halves, step = weights * np.stack([sides, 1 - sides], axis=1), max(FITTED_ENTRIES // local.size, 1)
+        fits = (local_fit(local, left, halves[at : at + step])[1] for at in range(0, len(sides), step))
+        gains = np.concatenate(list(fits)).sum(axis=1)
         axis = int(np.argmax(np.round(gains / (gains.max() or 1.0), 6)))
         cuts.append((-gains[axis], unit, axis, means[axis], spreads[axis]))
     centres, log_widths = list(clusters.centres.copy()), list(clusters.log_widths.copy())
