@@ -72,10 +72,12 @@ def _roles(table: pd.DataFrame, required: bool) -> tuple[Any, Any, Any] | None:
     kinds = {name: dtype.kind for name, dtype in zip(table.columns.tolist(), table.dtypes.tolist(), strict=True)}
     times, texts, numbers = ([name for name in kinds if kinds[name] in kind] for kind in ("Mm", "O", "fiu"))
     time = times[0] if times else first(numbers, _TIME)
+    if time is None:
+        return None
     numbers = [name for name in numbers if name != time and not _QUALITY.fullmatch(bare(name))]
     tag, value = first(texts + numbers, _TAG), first(numbers, _VALUE)
     numbers = [name for name in numbers if name != tag]
-    if time is None or not numbers or (tag is None and not texts) or (len(numbers) > 1 and not required):
+    if not numbers or (tag is None and not texts) or (len(numbers) > 1 and not required):
         return None
     named = tag is not None and value is not None
     tag, value = texts[0] if tag is None else tag, numbers[-1] if value is None else value
