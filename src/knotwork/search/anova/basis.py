@@ -23,13 +23,12 @@ from knotwork.models.spline import Submodel, category_axis
 from knotwork.search.task import Task
 from knotwork.values import Array
 
-SMOOTH, WARPED, ROUGH, FINE = "smooth", "warped", "rough", "fine"
-LINE = "line"
+SMOOTH, WARPED, ROUGH, FINE, LINE = "smooth", "warped", "rough", "fine", "line"
 SIZES = {SMOOTH: (12, 8, 6, 5, 4), WARPED: (12, 8, 6, 5, 4), ROUGH: (96, 16, 8), FINE: (48, 24, 12)}
 """Basis functions on each axis, for terms on one, two, ... inputs."""
 DETAIL_ROWS, MOST_DETAIL = 2500, 2.5
 """Beyond these rows, a rough curve's knots grow in proportion, up to this factor."""
-DIRECTIONS = {SMOOTH: 64, WARPED: 64, ROUGH: 100, FINE: 160}
+DIRECTIONS = {SMOOTH: 64, WARPED: 64, ROUGH: 100, FINE: 160, LINE: 1}
 SMOOTH_DECAYS, ROUGH_POWERS = (1e-8, 0.03, 0.33), (4.0, 2.0, 0.5)
 """How the prior variance falls with frequency: by a factor a step, or as a power."""
 FINE_BANDS = (0.15, 0.25, 0.45)
@@ -65,13 +64,10 @@ class Candidate:
     """[direction, axis]: which direction of each factor goes into the product."""
     spectra: Array
     """[direction, smoothness]: prior variances, from smooth to rough, which the evidence mixes."""
-
-    @functools.cached_property
-    def heads(self) -> tuple[Array, Array]:
-        """The distinct choices on all axes but the last, and which of them each direction has."""
-        codes = np.ravel_multi_index(self.choices.T[:-1], self.choices.max(axis=0)[:-1] + 1)
-        _, first, places = np.unique(codes, return_index=True, return_inverse=True)
-        return self.choices[first, :-1], places
+    heads: Array
+    """The distinct choices on all axes but the last."""
+    places: Array
+    """Which of the heads each direction has."""
 
     def submodel_weights(self, kept: Array) -> Array:
         """The B-spline weights [weight, direction] of some directions."""
@@ -109,6 +105,8 @@ class Catalogue:
         dense = all(index in numeric and len(self._distinct(index)) > SIZES[FINE][0] for index in inputs)
         offered = {FINE: dense, SMOOTH: True, WARPED: any(self._warp(index) for index in numeric), ROUGH: bool(numeric)}
         keys = [(inputs, kind) for kind in SIZES if offered[kind] and len(inputs) <= len(SIZES[kind])]
+        if not any(self._task.columns[index].levels for index in inputs):  # SIZES keeps numbers within the limit.
+            return keys
         return [key for key in keys if math.prod(factor.axis.size for factor in self._factors(key)) <= LARGEST_TERM]
 
     def _factors(self, key: Key) -> tuple[Directions, ...]:
@@ -124,7 +122,7 @@ class Catalogue:
         count = whole.frequencies.count(1)
         deviation = math.sqrt(whole.at(self._X[:, index])[:count].var(axis=1).sum()) or 1.0
         factor = Directions(whole.axis, whole.weights[:, :count] / deviation, (1,) * count)
-        return Candidate((index,), (factor,), np.arange(count)[:, None], np.ones((count, 1)))
+        return Candidate((index,), (factor,), *_products((factor.frequencies,), LINE))
 
     def _candidate(self, key: Key) -> Candidate:
         if key[1] == LINE:
@@ -226,10 +224,10 @@ def _fine_directions(size: int, degree: int) -> tuple[Array, Array]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _products(frequencies: tuple[tuple[int, ...], ...], kind: str) -> tuple[Array, Array]:
-    """The products of lowest frequency, and their prior variances."""
+def _products(frequencies: tuple[tuple[int, ...], ...], kind: str) -> tuple[Array, ...]:
+    """The products of lowest frequency, as a candidate's choices, spectra, heads and places."""
     if not frequencies:
-        return np.zeros((1, 0), int), np.ones((1, 1))
+        return np.zeros((1, 0), int), np.ones((1, 1)), np.zeros((1, 0), int), np.zeros(1, int)
     choices = np.indices([len(each) for each in frequencies]).reshape(len(frequencies), -1).T
     chosen = np.column_stack(
         [np.array(each, float)[choice] for each, choice in zip(frequencies, choices.T, strict=True)]
@@ -237,10 +235,14 @@ def _products(frequencies: tuple[tuple[int, ...], ...], kind: str) -> tuple[Arra
     product, excess = chosen.prod(axis=1), (chosen - 1).sum(axis=1)
     if kind == ROUGH:
         order, spectra = product, [product**-power for power in ROUGH_POWERS]
+    elif kind == LINE:
+        order, spectra = product, [np.ones(len(product))]
     elif kind == FINE:
         order = np.square(chosen / chosen.max()).sum(axis=1)
         spectra = [np.exp(-order / band**2) + 1e-100 for band in FINE_BANDS]
     else:
         order, spectra = excess + 1e-3 * product, [decay**excess + 1e-100 for decay in SMOOTH_DECAYS]
     kept = np.argsort(order, kind="stable")[: max(DIRECTIONS[kind], *map(len, frequencies))]
-    return choices[kept], np.column_stack(spectra)[kept]
+    heads, places = np.unique(choices[kept, :-1], axis=0, return_inverse=True)
+    # Column-major, since the screen works along the directions of each spectrum.
+    return choices[kept], np.asfortranarray(np.column_stack(spectra)[kept]), heads, places.ravel()

@@ -68,7 +68,8 @@ class Screen:
         for key in keys:
             candidate = state.catalogue.candidate(key)
             products = self._contract(state, candidate, vectors).astype(float)
-            spread = ndimage.uniform_filter1d(np.square(products[1:]).mean(axis=0), 7, mode="nearest")
+            spread = np.square(products[1:]).sum(axis=0) / DRAWS
+            ndimage.uniform_filter1d(spread, 7, output=spread, mode="nearest")
             yield best_prior(candidate, products[0], np.maximum(spread, 1e-12 * rows.count))
 
     def _contract(self, state: State, candidate: Candidate, vectors: Array) -> Array:
@@ -79,7 +80,7 @@ class Screen:
         *leading, last = (self._values[factor] for factor in candidate.factors)
         if not leading:
             return (vectors @ last.T)[:, candidate.choices[:, 0]]
-        heads, places = candidate.heads
+        heads, places = candidate.heads, candidate.places
         product = leading[0][heads[:, 0]]
         for values, choice in zip(leading[1:], heads.T[1:], strict=True):
             product *= values[choice]
@@ -89,11 +90,11 @@ class Screen:
 
 def best_prior(candidate: Candidate, products: Array, spread: Array) -> tuple[float, Array]:
     """The gain and strengths of the best single spectrum, were the directions independent and the noise variance 1."""
-    evidence, visible = products**2 / spread, candidate.spectra * spread[:, None]
+    evidence, visible = products**2 / spread, candidate.spectra.T * spread
     # The grid runs from where the prior is barely seen to where it is far too wide.
-    strengths = SIGNALS[:, None] * max(evidence.max() / 300, 1.0) / visible.max(axis=0)
-    signal = strengths[:, None, :] * visible
-    gains = (evidence[:, None] * signal / (1 + signal) - np.log1p(signal)).sum(axis=1) / 2
+    strengths = SIGNALS[:, None] * max(evidence.max() / 300, 1.0) / visible.max(axis=1)
+    signal = strengths[:, :, None] * visible
+    gains = (signal / (1 + signal) @ evidence - np.log1p(signal).sum(axis=2)) / 2
     level, spectrum = divmod(int(gains.argmax()), gains.shape[1])
     variances = candidate.spectra[:, spectrum] * strengths[level, spectrum]
     # The other spectra start small but not at zero, from where no update could lift them.
