@@ -9,8 +9,8 @@ from knotwork.graph.axis import Axis
 from knotwork.knowledge.resolve import resolve
 from knotwork.models.spline import SplineNetwork, Submodel
 from knotwork.search.finish import finish
-from knotwork.search.splines.honour import honour
-from knotwork.search.task import Fit, Task
+from knotwork.search.splines.honour import grown
+from knotwork.search.task import Task
 from knotwork.training.samples import Samples
 
 SHAPES = (kw.Increasing, kw.Decreasing, kw.Convex, kw.Concave)
@@ -112,14 +112,15 @@ def test_a_true_shape_costs_no_accuracy_where_centred_terms_interact(rng):
 
 def test_knots_and_inputs_are_added_when_they_must_be(rng):
     X, y = data(rng)
-    line = Fit(SplineNetwork(3, (Submodel.blank((0,), (Axis(np.array([0.0, 1.0]), 1),)),)))
+    line = SplineNetwork(3, (Submodel.blank((0,), (Axis(np.array([0.0, 1.0]), 1),)),))
     points, values = np.array([[0.2, 0.2, 0.5], [0.2, 0.8, 0.5], [0.8, 0.2, 0.5], [0.8, 0.8, 0.5]]), [0, 1, 1, 0]
     knowledge = [kw.Value(point, value) for point, value in zip(points, values, strict=True)]
-    network = honour(line, task_of(X, y, knowledge, max_rules=4)).network
+    task = task_of(X, y, knowledge, max_rules=4)
+    network = finish(grown(line, task), task).network
     assert network.n_rules == 4
     np.testing.assert_allclose(network.predict(points), values, atol=1e-9)
     with pytest.raises(KnowledgeError, match="max_rules=3"):
-        honour(line, task_of(X, y, knowledge, max_rules=3))
+        grown(line, task_of(X, y, knowledge, max_rules=3))
 
 
 @pytest.mark.parametrize("max_rules", [None, 52])

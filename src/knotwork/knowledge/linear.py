@@ -1,6 +1,7 @@
 """The two forms that all knowledge takes: a quadratic penalty on the weights, and linear constraints on them."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -30,9 +31,9 @@ class Factored(NamedTuple):
     numbers: Array
     matrices: tuple[Array, ...]
 
-    def apply(self, weights: Array, places: Array) -> Array:
-        """The grid at some places along its first direction, with one entry along each input that the term ignores."""
-        grid = np.tensordot(self.matrices[0][places], weights[self.numbers], 1)
+    def apply(self, weights: Array) -> Array:
+        """The grid with its first direction still in weights, and one entry along each input that the term ignores."""
+        grid = weights[self.numbers]
         for matrix in self.matrices[1:]:
             constant = matrix.shape[1] == 1 and (matrix == matrix[0]).all()
             grid = np.tensordot(grid, matrix[:1] if constant else matrix, (1, 1))
@@ -61,14 +62,23 @@ class Envelope:
         """How many values each entry of a pick can take."""
         return [self.shapes[0][0], *(math.prod(shape[1:]) for shape in self.shapes)]
 
-    def worst(self, weights: Array) -> tuple[Array, Array]:
-        """For each place, the pick that is nearest to failing, and its margin."""
-        places = np.arange(self.counts[0])
+    def worst(self, weights: Array, places: Array) -> tuple[Array, Array]:
+        """For each of these places, the pick that is nearest to failing, and its margin."""
         picks, margins = np.tile(places[:, None], 1 + len(self.blocks)), np.full(len(places), -self.limit)
         for column, (block, shape) in enumerate(zip(self.blocks, self.shapes, strict=True), 1):
-            for some in np.array_split(places, min(math.ceil(math.prod(shape) / GRID_ENTRIES), len(places))):
-                parts = sorted((part.apply(weights, some) for part in block), key=np.size)
-                grid = np.broadcast_to(sum(parts), (len(some), *shape[1:])).reshape(len(some), -1)
+            # Terms on the same inputs go through one product, so few arrays of the grid's full size are added.
+            alike = defaultdict(list)
+            for part in block:
+                across = part.apply(weights)
+                alike[across.shape[1:]].append((part.matrices[0], across))
+            kinds = sorted(alike.values(), key=lambda parts: parts[0][1][0].size)
+            stacked = [
+                (np.hstack([each[0] for each in parts]), np.vstack([each[1] for each in parts])) for parts in kinds
+            ]
+            pieces = math.ceil(len(places) * math.prod(shape[1:]) / GRID_ENTRIES)
+            for some in np.array_split(np.arange(len(places)), min(pieces, len(places))):
+                total = sum(np.tensordot(along[places[some]], across, 1) for along, across in stacked)
+                grid = np.broadcast_to(total, (len(some), *shape[1:])).reshape(len(some), -1)
                 picks[some, column] = least = grid.argmin(axis=1)
                 margins[some] += grid[np.arange(len(some)), least]
         return picks, margins
@@ -111,13 +121,18 @@ class Constraints(NamedTuple):
         """Labels mean the same in two sets of constraints if these are equal."""
         return [len(self.above), *(envelope.shapes for envelope in self.envelopes)]
 
-    def unmet(self, weights: Array, tolerance: float) -> list[Label]:
-        """The inequalities that fail by more than the tolerance; of an envelope, the worst at each place."""
+    def unmet(self, weights: Array, tolerance: float, near: Sequence[Label] | None = None) -> list[Label]:
+        """The inequalities that fail by more than the tolerance.
+
+        Of an envelope it is the worst at each place, or only at the places of the labels `near`.
+        """
         failing = np.flatnonzero(self.above @ weights < self.at_least - tolerance)
         labels: list[Label] = [(-1, row) for row in failing.tolist()]
         for number, envelope in enumerate(self.envelopes):
-            picks, margins = envelope.worst(weights)
-            labels += [(number, *pick) for pick in picks[margins < -tolerance].tolist()]
+            places = range(envelope.counts[0]) if near is None else [each[1] for each in near if each[0] == number]
+            if places:
+                picks, margins = envelope.worst(weights, np.array(places))
+                labels += [(number, *pick) for pick in picks[margins < -tolerance].tolist()]
         return labels
 
     def labelled(self, labels: Sequence[Label]) -> tuple[Array, Array]:
@@ -135,3 +150,12 @@ class Constraints(NamedTuple):
 
 Constrain = Callable[[Separable], Constraints]
 """Gives the constraints for a network's present structure and nonlinear parameters, or raises `KnowledgeError`."""
+
+
+def constraints_of(network: Separable, constrain: Constrain | None) -> Constraints:
+    """What `constrain` asks of a network's weights, then the network's own ties."""
+    ties = network.ties()
+    if constrain is None:
+        return Constraints(ties, np.zeros(len(ties)), ties[:0], np.zeros(0))
+    known = constrain(network)
+    return known._replace(equal=np.vstack([known.equal, ties]), equal_to=np.r_[known.equal_to, np.zeros(len(ties))])

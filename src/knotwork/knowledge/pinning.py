@@ -46,7 +46,7 @@ def reaching(term: Submodel, directions: Array, knowledge: Knowledge) -> tuple[S
         near = [
             at[index] for at in planes if index in at and 0 < max(low - at[index], at[index] - high) < (high - low) / 2
         ]
-        if near and index in curved and axis.degree and len(term.inputs) > 1:
+        if near and index in curved and axis.degree and (len(term.inputs) > 1 or knowledge.continuation == "edges"):
             wider = axis.replace(knots=np.r_[min(low, *near), axis.knots[1:-1], max(high, *near)])
             mapping = linalg.lstsq(wider.basis(axis.centres), axis.basis(axis.centres))[0]
             mapped = np.tensordot(mapping, directions.reshape(*term.shape, directions.shape[1]), (1, position))

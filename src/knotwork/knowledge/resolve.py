@@ -2,9 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -34,6 +34,8 @@ class Knowledge:
     columns: tuple[Column, ...] = ()
     output: int = 0
     output_name: str = ""
+    continuation: Literal["lines", "edges", "given"] = "lines"
+    """How convex and concave inputs go on beyond the knots: see `shapes.continued` and `edges`, or as they stand."""
 
     def __bool__(self) -> bool:
         return bool(self.facts)
@@ -67,10 +69,15 @@ class Knowledge:
         return frozenset([*named, *(sign.input for sign in self.signs)])
 
     @property
+    def planes(self) -> list[dict[int, float]]:
+        """The points of the values that leave out inputs."""
+        return [exact.at for exact in self.exacts if exact.along is None and len(exact.at) < len(self.columns)]
+
+    @property
     def tied(self) -> set[int]:
         """The inputs that are left out by a value which names an input with a shape."""
         shaped = {sign.input for sign in self.signs}
-        planes = (exact.at for exact in self.exacts if exact.along is None and shaped.intersection(exact.at))
+        planes = filter(shaped.intersection, self.planes)
         return {index for at in planes for index in range(len(self.columns)) if index not in at}
 
     @property
@@ -78,10 +85,20 @@ class Knowledge:
         """What a search must obey. Bounds alone ask nothing of it, since every model's output is clipped to them."""
         return self.constraints if self.exacts or self.signs else None
 
+    @property
+    def settled(self) -> "Knowledge":
+        """The knowledge for a fitted network, whose continuations stay as they are."""
+        return replace(self, continuation="given")
+
+    def edged(self, terms: Iterable[Collection[int]]) -> set[int]:
+        """Given the inputs of each term, those whose kinks at the edges are left to an edge term."""
+        return shapes.entangled(terms, self.signs) if self.continuation == "edges" else set()
+
     def continued(self, network: Family) -> Family:
         """The network with the continuations beyond its knots that `constraints` assumes."""
-        if self.signs and isinstance(network, SplineNetwork):
-            return shapes.continued(network, self.signs, self.tied)  # type: ignore[return-value]
+        if self.signs and isinstance(network, SplineNetwork) and self.continuation != "given":
+            held = self.edged(term.inputs for term in network.terms)
+            return shapes.continued(network, self.signs, self.tied, held)  # type: ignore[return-value]
         return network
 
     def constraints(self, network: Separable) -> Constraints:
@@ -99,7 +116,9 @@ class Knowledge:
                 row, _ = equalities(network, fact._replace(along=None), self.columns)
                 above += [(sign * row, np.array([limit])) for sign, limit in bounds]
         if isinstance(network, SplineNetwork):
-            envelopes = [envelope for sign in self.signs for envelope in shapes.envelopes(network, sign)]
+            held = self.edged(term.inputs for term in network.terms)
+            for sign in self.signs:
+                envelopes += shapes.envelopes(network, sign, ends=sign.input not in held)
             # With several inputs, bounding the corners that hold no data would bend the fit, so clipping stands alone.
             if len(self.columns) == 1:
                 envelopes += [

@@ -6,12 +6,14 @@ the input, the terms' smallest values over their other inputs add up to zero or 
 another rises, as centred interactions must.
 """
 
+import functools
 import itertools
 import math
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from knotwork import limits
 from knotwork.errors import KnowledgeError
@@ -22,8 +24,9 @@ from knotwork.values import Array
 
 SHAPED_KNOTS = 1_000
 """Distinct knots along an input that has a shape."""
-JOINT_GRID = 20_000
-"""Terms on nested inputs are bounded together, which is tighter, while their common grid has no more entries."""
+JOINT_GRID = 100_000
+"""Terms that share inputs are bounded together, which is tighter, while their common grid has no more entries."""
+REMEMBERED_WEIGHTS = 50
 BEYOND = 1e3
 """How much more freely a remedy moves beyond the knots, where no data can object."""
 
@@ -38,14 +41,24 @@ class Sign(NamedTuple):
     sign: int
 
 
-def continued(network: SplineNetwork, signs: Sequence[Sign], tied: Collection[int] = ()) -> SplineNetwork:
+def entangled(terms: Iterable[Collection[int]], signs: Sequence[Sign]) -> set[int]:
+    """Given the inputs of each term, the convex or concave ones that share a term with another input with a shape."""
+    shaped = {sign.input for sign in signs}
+    shared = {index for inputs in terms if len(shaped.intersection(inputs)) > 1 for index in inputs}
+    return {sign.input for sign in signs if sign.order == 2} & shared
+
+
+def continued(
+    network: SplineNetwork, signs: Sequence[Sign], tied: Collection[int] = (), held: Collection[int] = ()
+) -> SplineNetwork:
     """The network with continuations beyond the knots that let the shapes hold there.
 
     A term with a shape holds its other inputs at the edge, and one with several shapes holds them all. The exception is
     a convex or concave input, where holding leaves a kink. It continues as a line, unless a term on that input alone
-    can make up for the kink, which it cannot for the inputs that a value on a whole plane has `tied`.
+    can make up for the kink, which it cannot for the inputs that a value on a whole plane has `tied`. The `held`
+    inputs are held in every term.
     """
-    curved = {sign.input for sign in signs if sign.order == 2}
+    curved = {sign.input for sign in signs if sign.order == 2}.difference(held)
     alone = {term.inputs[0] for term in network.terms if len(term.inputs) == 1 and term.axes[0].degree}
     alone -= set(tied)
     shaped, terms = {sign.input for sign in signs}, []
@@ -53,7 +66,7 @@ def continued(network: SplineNetwork, signs: Sequence[Sign], tied: Collection[in
         if own := shaped.intersection(term.inputs):
             lines = curved if len(own) == 1 else curved - alone
             kinds = [
-                "linear" if index in lines else axis.extrapolation if own == {index} else "hold"
+                "linear" if index in lines else axis.extrapolation if own.difference(held) == own == {index} else "hold"
                 for index, axis in zip(term.inputs, term.axes, strict=True)
             ]
             if kinds != [axis.extrapolation for axis in term.axes]:
@@ -63,10 +76,11 @@ def continued(network: SplineNetwork, signs: Sequence[Sign], tied: Collection[in
     return network if tuple(terms) == network.terms else network.replace(terms=tuple(terms))
 
 
-def remedies(network: SplineNetwork, signs: Sequence[Sign]) -> list[tuple[Submodel, Array]]:
+def remedies(network: SplineNetwork, signs: Sequence[Sign], beyond: bool) -> list[tuple[Submodel, Array]]:
     """Curves, with directions [weight, direction], that can raise every coefficient of every shape.
 
-    A model confined to few directions may otherwise meet a shape only by giving up whole terms.
+    A model confined to few directions may otherwise meet a shape only by giving up whole terms. With `beyond`, the
+    curves also make up for kinks at the edges.
     """
     placed, found = [(term, 0) for term in network.terms], []
     for index, order in {sign.input: sign.order for sign in sorted(signs)}.items():
@@ -83,18 +97,35 @@ def remedies(network: SplineNetwork, signs: Sequence[Sign]) -> list[tuple[Submod
             )
         # Terms with several shapes will be held at both ends.
         breaks = np.unique(np.concatenate([*(_breaks(axis, order) for axis in axes), knots[[0, -1]]]))
-        if order == 2:
+        if order == 2 and beyond:
             axis = Axis(np.r_[low - span, breaks, low + 2 * span], 1)
             bowl = (2 * (axis.knots - low) / span - 1) ** 2 * (len(breaks) > 2)
             found.append((Submodel.blank((index,), (axis,)), np.c_[bowl, BEYOND * np.eye(axis.size)[:, [0, -1]]]))
         elif len(breaks) > 2:
-            axis = Axis(breaks, 0)
-            found.append((Submodel.blank((index,), (axis,)), np.linspace(-1, 1, axis.size)[:, None]))
+            axis = Axis(breaks, order - 1)
+            rise = (2 * (breaks - low) / span - 1) ** 2 if order == 2 else np.linspace(-1, 1, axis.size)
+            found.append((Submodel.blank((index,), (axis,)), rise[:, None]))
     return found
 
 
-def envelopes(network: SplineNetwork, sign: Sign, limit: float = 0.0) -> list[Envelope]:
-    """Conditions that suffice for the sign. Order 0 keeps `sign` times the output above `limit` within the knots."""
+def tilts(network: SplineNetwork, signs: Sequence[Sign]) -> sparse.csr_array:
+    """A few directions [weight, direction] that raise the shapes: low powers of their inputs, in the plainest terms."""
+    blocks = [np.ones((term.weights.size, int(not term.axes))) for term in network.terms]
+    for index in {sign.input for sign in signs}:
+        own = {at: term for at, term in enumerate(network.terms) if index in term.inputs}
+        for at, term in own.items():
+            if len(term.inputs) == min(len(other.inputs) for other in own.values()):
+                axis = term.axis_on(index)
+                powers = np.vander((axis.centres - axis.knots[0]) / np.ptp(axis.knots), 4)
+                blocks[at] = np.c_[blocks[at], powers[np.indices(term.shape)[term.inputs.index(index)].ravel()]]
+    return sparse.csr_array(sparse.block_diag(blocks))
+
+
+def envelopes(network: SplineNetwork, sign: Sign, limit: float = 0.0, ends: bool = True) -> list[Envelope]:
+    """Conditions that suffice for the sign. Order 0 keeps `sign` times the output above `limit` within the knots.
+
+    Without `ends`, the network may have any kink at the outermost knots.
+    """
     placed = [
         (term, int(start))
         for term, start in zip(network.terms, network.starts, strict=False)
@@ -102,13 +133,13 @@ def envelopes(network: SplineNetwork, sign: Sign, limit: float = 0.0) -> list[En
     ]
     if not any(sign.input in term.inputs for term, _ in placed):
         return []
-    along = _along(_axes(placed, sign.input), sign.order)
+    along = _along(_axes(placed, sign.input), sign.order, ends)
     if not len(along[0]):
         return []
     first = {start: sign.sign * matrix for (_, start), matrix in zip(placed, along, strict=True)}
     blocks, beyond = [], []
-    for members in _nested(placed, sign.input):
-        others = [index for index in members[0][0].inputs if index != sign.input]
+    for members in _groups(placed, sign.input):
+        others = _others(members, sign.input)
         inside = {index: _across(_axes(members, index)) for index in others}
         blocks.append(_block(members, sign.input, first, inside))
         # Along an input that continues as a line, the outward slope must have the shape by itself.
@@ -129,18 +160,32 @@ def _is_line(axis: Axis | None) -> bool:
     return axis is not None and axis.degree > 0 and axis.extrapolation == "linear"
 
 
-def _nested(placed: Sequence[Placed], index: int) -> list[list[Placed]]:
-    """Groups of terms whose inputs all lie within those of the group's first."""
+def _others(placed: Sequence[Placed], index: int) -> list[int]:
+    return list(dict.fromkeys(other for term, _ in placed for other in term.inputs if other != index))
+
+
+def _groups(placed: Sequence[Placed], index: int) -> list[list[Placed]]:
+    """Terms to bound together: those that share another input, as far as their common grid allows.
+
+    Coarse terms go first. They carry most of a function, and so lose most by being bounded apart.
+    """
+
+    def fineness(member: Placed) -> float:
+        return max((member[0].axis_on(other).size for other in _others([member], index)), default=math.inf)
+
+    def fits(members: list[Placed]) -> bool:
+        return math.prod(_count_across(_axes(members, other)) for other in _others(members, index)) <= JOINT_GRID
+
     groups: list[list[Placed]] = []
-    for member in sorted(placed, key=lambda member: -len(member[0].inputs)):
-        for group in groups:
-            if set(member[0].inputs) <= set(group[0][0].inputs):
-                sides = (_axes([*group, member], other) for other in group[0][0].inputs if other != index)
-                if math.prod(map(_count_across, sides)) <= JOINT_GRID:
-                    group.append(member)
-                    break
-        else:
-            groups.append([member])
+    for member in sorted(placed, key=fineness):
+        own = set(_others([member], index))
+        near = [at for at, group in enumerate(groups) if own.intersection(_others(group, index))]
+        choices = (each for each in (near, *([at] for at in near)) if each)
+        chosen = next((each for each in choices if fits(sum((groups[at] for at in each), [member]))), [])
+        if not own and groups:  # A curve is the same across all other inputs, so any group will do.
+            chosen = [0]
+        joined = sum((groups[at] for at in chosen), [member])
+        groups = [*(group for at, group in enumerate(groups) if at not in chosen), joined]
     return groups
 
 
@@ -166,17 +211,42 @@ def alike(axes: Sequence[Axis | None]) -> bool:
     return len({(axis.degree, axis.knots.tobytes()) for axis in axes if axis}) == 1
 
 
-def _count_across(axes: Sequence[Axis | None]) -> int:
+def _shared_knots(axes: Sequence[Axis | None]) -> tuple[Array, int]:
+    """The knots, with their repeats, and the degree of the B-splines that span every sum of curves on these axes."""
     edges, degree = common(axes)
-    return len(edges) - 1 + degree if alike(axes) else (len(edges) - 1) * (degree + 1)
+    repeats = np.ones(len(edges), int)
+    for axis in filter(None, axes):
+        smooth = np.full(len(axis.knots), axis.degree - 1)
+        smooth[[0, -1]] = _is_line(axis)
+        np.maximum.at(repeats, edges.searchsorted(axis.knots), degree - smooth)
+    repeats[[0, -1]] = degree + 1
+    return np.repeat(edges, repeats), degree
+
+
+def _count_across(axes: Sequence[Axis | None]) -> int:
+    knots, degree = _shared_knots(axes)
+    return len(knots) - degree - 1
 
 
 def _across(axes: Sequence[Axis | None]) -> list[Array]:
-    """For each axis, a map to numbers of which a sum of curves on these axes is everywhere an average."""
+    """For each axis, a map to the weights of the shared B-splines, of which a sum of curves is everywhere an average."""
     if alike(axes):
-        count = _count_across(axes)
+        count = next(filter(None, axes)).size
         return [np.eye(count) if axis else np.ones((count, 1)) for axis in axes]
-    return _along(axes, 0)
+    knots, degree = _shared_knots(axes)
+    edges, supports = np.unique(knots), np.lib.stride_tricks.sliding_window_view(knots, degree + 2)
+    limits.require_within("the number of knots across an input with a shape", len(edges), SHAPED_KNOTS)
+    # A weight is the blossom, at its inner knots, of any piece in its support. The widest piece rounds least.
+    pieces = edges.searchsorted(supports[np.arange(len(supports)), np.diff(supports).argmax(axis=1)])
+    shares = (supports[:, 1:-1] - edges[pieces, None]) / np.diff(edges)[pieces, None]
+
+    def weights(axis: Axis) -> Array:
+        values = _bernstein(axis, edges, 0, degree)[pieces]
+        for share in shares.T:
+            values = values[:, :-1] + share[:, None, None] * np.diff(values, axis=1)
+        return values[:, 0]
+
+    return [weights(axis) if axis else np.ones((len(pieces), 1)) for axis in axes]
 
 
 def _outward(axes: Sequence[Axis | None]) -> list[Array]:
@@ -186,8 +256,20 @@ def _outward(axes: Sequence[Axis | None]) -> list[Array]:
     return [scale * axis.basis(points, 1) if axis else np.zeros((2, 1)) for axis in axes]
 
 
-def _along(axes: Sequence[Axis | None], order: int) -> list[Array]:
+def _along(axes: Sequence[Axis | None], order: int, ends: bool) -> list[Array]:
     """For each axis, a map to the Bernstein coefficients of this derivative and to the jumps of the one below."""
+    # A step of a search, or of knot training, changes one input's axes and leaves the others'.
+    keys = tuple(axis and (tuple(axis.knots.tolist()), axis.degree, axis.extrapolation) for axis in axes)
+    small = sum(axis.size for axis in axes if axis) <= REMEMBERED_WEIGHTS
+    return _remembered_maps(keys, order, ends) if small else _maps(axes, order, ends)
+
+
+@functools.lru_cache(maxsize=256)
+def _remembered_maps(keys: tuple[Any, ...], order: int, ends: bool) -> list[Array]:
+    return _maps([key and Axis(np.array(key[0]), *key[1:]) for key in keys], order, ends)
+
+
+def _maps(axes: Sequence[Axis | None], order: int, ends: bool) -> list[Array]:
     knots, degree = common(axes)
     limits.require_within("the number of knots along an input with a shape", len(knots), SHAPED_KNOTS)
     span = knots[-1] - knots[0]
@@ -202,9 +284,8 @@ def _along(axes: Sequence[Axis | None], order: int) -> list[Array]:
         matrix = _bernstein(axis, edges, order, degree).reshape(-1, axis.size) * span**order
         if order:
             lower = _bernstein(axis, edges, order - 1, degree + 1) * span ** (order - 1)
-            matrix = np.vstack(
-                [matrix, (lower[1:, 0] - lower[:-1, -1]) * np.isin(knots, _breaks(axis, order))[:, None]]
-            )
+            jumps = (lower[1:, 0] - lower[:-1, -1]) * np.isin(knots, _breaks(axis, order))[:, None]
+            matrix = np.vstack([matrix, jumps if ends else jumps[1:-1]])
         matrices.append(matrix)
     # Rows that are empty, or that repeat the one before where a derivative is continuous, say nothing.
     joined = np.hstack(matrices)

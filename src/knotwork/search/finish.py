@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ from scipy import sparse
 
 from knotwork import limits
 from knotwork.errors import KnowledgeError
-from knotwork.knowledge.linear import Constraints, Quadric
+from knotwork.knowledge.linear import Constraints, Quadric, constraints_of
 from knotwork.knowledge.penalties import Leakage, penalties_of
 from knotwork.knowledge.points import equalities
 from knotwork.knowledge.resolve import Knowledge
+from knotwork.knowledge.shapes import tilts
 from knotwork.knowledge.smoothness import level_of, smoothness_of
 from knotwork.models.network import Matrix, Separable
 from knotwork.models.spline import SplineNetwork
@@ -22,7 +23,6 @@ from knotwork.search.pulls import centre_of, pulls_of
 from knotwork.search.task import Fit, Task
 from knotwork.training.evidence import Sums, tune
 from knotwork.training.samples import NOISE_FLOOR, Samples, gram
-from knotwork.training.separable import SquaredLoss
 from knotwork.training.strengths import Pull, strengths_of
 from knotwork.training.weights import WeightSolver
 from knotwork.values import Array
@@ -61,16 +61,10 @@ def feasible(network: Separable, knowledge: Knowledge) -> bool:
     """Whether some weights meet the knowledge, whatever the data."""
     size = len(network.linear)
     try:
-        constraints = _constraints(network, knowledge)
-        WeightSolver(np.eye(size), np.zeros(size), None, constraints)
+        WeightSolver(np.eye(size), np.zeros(size), None, constraints_of(network, knowledge.constraints))
     except KnowledgeError:
         return False
     return True
-
-
-def _constraints(network: Separable, knowledge: Knowledge) -> Constraints:
-    nothing = Samples.of(np.zeros((1, network.n_inputs)), np.zeros(1))
-    return SquaredLoss(nothing, None, knowledge.constraints).constraints(network)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +119,7 @@ class Regression:
 
     def __init__(self, network: Separable, task: Task, basis: sparse.csr_array) -> None:
         self.network, self.task, self.basis = network, task, basis
-        self.constraints = _constraints(network, task.knowledge)
+        self.constraints = constraints_of(network, task.knowledge.constraints)
         self.penalties = {penalty: centre_of(penalty, network, task) for penalty in penalties_of(task.penalty)}
         priors = (centre for penalty, centre in self.penalties.items() if isinstance(penalty, Leakage))
         self.origin = next(priors, task.samples.mean * level_of(network))
@@ -184,8 +178,10 @@ class Regression:
 
     def _solve(self, penalty: Array, pull: Array, roughness: Array | None, yielding: bool) -> Fit:
         """With `yielding`, the penalty gives way to data that have no noise."""
-        samples, basis = self.task.samples, self.basis
-        solver = WeightSolver(self.gram + penalty, self.moment + pull, roughness, self.constraints, basis, self.origin)
+        samples, basis, signs = self.task.samples, self.basis, self.task.knowledge.signs
+        spare = basis.T @ tilts(self.network, signs) if signs and isinstance(self.network, SplineNetwork) else None
+        matrix, moment = self.gram + penalty, self.moment + pull
+        solver = WeightSolver(matrix, moment, roughness, self.constraints, basis, self.origin, spare)
         x = solver.weights
         squares = self.sums(self.gram, self.moment, self.total, self.n_rows).squared_error(x)
         exact = squares < NOISE_FREE * self.total
@@ -207,8 +203,3 @@ class Regression:
         best, held = (WeightSolver(matrix, self.moment, None, each, self.basis, self.origin) for each in (free, exacts))
         step, cost = held.weights - best.weights, self.total - best.weights @ self.moment
         return float(step @ matrix @ step) * self.n_rows / max(cost, NOISE_FREE * self.total, 1e-300)
-
-
-def refinished(fit: Fit, finished: Fit) -> Fit:
-    """A search's result with new weights, keeping its notes and history."""
-    return replace(fit, network=finished.network, spread=finished.spread, leverage=finished.leverage, prior=())

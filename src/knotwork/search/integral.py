@@ -26,7 +26,7 @@ def design_with_loss(design: Designer, task: Task) -> Fit:
     mixed = (
         None
         if loss.rule in ("interpolant", "measured")
-        else MixedLoss.of(task.samples, loss.rule, task.knowledge.constrain)
+        else MixedLoss.of(task.samples, loss.rule, task.knowledge.settled.constrain)
     )
     if mixed and (task.training.early_stopping or task.training.jacobian == "joint"):
         raise SettingError(f'the rule {loss.rule!r} works with neither early_stopping nor jacobian="joint"')

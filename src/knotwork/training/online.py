@@ -15,11 +15,10 @@ import numpy as np
 from scipy import sparse
 
 from knotwork import limits
-from knotwork.knowledge.linear import Constrain
+from knotwork.knowledge.linear import Constrain, constraints_of
 from knotwork.models.network import Separable
 from knotwork.models.spline import SplineNetwork
 from knotwork.training.samples import Samples, dense, gram
-from knotwork.training.separable import SquaredLoss
 from knotwork.training.weights import WeightSolver
 from knotwork.values import Array
 
@@ -67,11 +66,11 @@ class Memory:
             self = replace(self, active=active, products=products, moment=moment)
         return self
 
-    def network(self, samples: Samples, leak: float, constrain: Constrain | None) -> Separable:
+    def network(self, leak: float, constrain: Constrain | None) -> Separable:
         """The adapted network, which still meets the constraints."""
         if not len(self.active):
             return self.fitted
-        constraints = SquaredLoss(samples, None, constrain).constraints(self.fitted)
+        constraints = constraints_of(self.fitted, constrain)
         count, origin = len(self.active), self.fitted.linear
         basis = sparse.csc_array((np.ones(count), self.active, np.arange(count + 1)), shape=(len(origin), count))
         matrix = self.products + np.diag(leak * self.sizes[self.active])

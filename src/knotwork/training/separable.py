@@ -22,7 +22,7 @@ import numpy as np
 
 from knotwork import limits
 from knotwork.errors import KnowledgeError
-from knotwork.knowledge.linear import Constrain, Constraints, Quadric
+from knotwork.knowledge.linear import Constrain, Constraints, Quadric, constraints_of
 from knotwork.models.network import Matrix, Separable
 from knotwork.models.spline import SplineNetwork
 from knotwork.training.anchored import Anchor, NetworkProblem
@@ -60,11 +60,7 @@ class SquaredLoss:
     """The penalty is known to be at least this strong in every direction."""
 
     def constraints(self, network: Separable) -> Constraints:
-        ties = network.ties()
-        if self.constrain is None:
-            return Constraints(ties, np.zeros(len(ties)), ties[:0], np.zeros(0))
-        known = self.constrain(network)
-        return known._replace(equal=np.vstack([known.equal, ties]), equal_to=np.r_[known.equal_to, np.zeros(len(ties))])
+        return constraints_of(network, self.constrain)
 
     def designs(self, network: Separable) -> Iterator[tuple[Samples, Matrix]]:
         for chunk in self.samples.chunks(len(network.linear) + len(network.nonlinear)):

@@ -7,11 +7,13 @@ bind then join the equalities, so they hold to rounding.
 
 import functools
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg import lapack
 
+from knotwork import effort
 from knotwork.errors import KnowledgeError
 from knotwork.knowledge.linear import Constraints, Label
 from knotwork.models.network import Matrix
@@ -21,7 +23,9 @@ from knotwork.values import Array
 
 TIE_BREAK = 1e-10
 """The weight of the roughness beside the data. It settles only what the data leave open."""
-ROUNDS, ROUND_ROWS = 2_000, 100
+ROUNDS, ROUND_ROWS, SURVEY = 2_000, 100, 4
+QUICK, GRACE = 200, 6
+"""A solve goes on past the time limit if it has no more free directions than this, and else for this many rounds."""
 NEGLIGIBLE = 1e-11
 """A constraint is met if it fails by no more than this share of the largest weight."""
 
@@ -44,7 +48,8 @@ class WeightSolver:
     """Minimises x' matrix x / 2 - x' moment under the constraints, and keeps the factorisation for further solves.
 
     The constraints speak of `origin + basis @ x`, or with no basis, of x itself. `weights` is the best x, and `rows`
-    are the constraints that hold as equalities there.
+    are the constraints that hold as equalities there. With `spare` directions of x that can mend any inequality, a
+    large solve ends soon after the time is up, on weights that meet the constraints but are not the best.
     """
 
     def __init__(
@@ -55,6 +60,7 @@ class WeightSolver:
         constraints: Constraints,
         basis: Matrix | None = None,
         origin: Array | float = 0.0,
+        spare: Matrix | None = None,
     ) -> None:
         self._matrix, self._moment = settle(matrix, roughness), moment
         self._basis, self._origin, self._constraints = basis, origin, constraints
@@ -64,7 +70,7 @@ class WeightSolver:
         self._hold(constraints.equal, constraints.equal_to)
         self._unbound = self._null, self._factor
         if len(constraints.above) or constraints.envelopes:
-            self._keep_inequalities()
+            self._keep_inequalities(spare)
 
     @property
     def n_free(self) -> int:
@@ -152,12 +158,33 @@ class WeightSolver:
         if (np.abs(rows @ weights - sides) > np.minimum(allowed, 1e-7 * np.abs(sides).max() or np.inf)).any():
             raise KnowledgeError("this structure cannot meet the exact values and slopes")
 
-    def _keep_inequalities(self) -> None:
+    def _keep_inequalities(self, spare: Matrix | None) -> None:
         constraints, start = self._constraints, self._whole(self.weights)
         tolerance = 0.01 * NEGLIGIBLE * max(np.abs(start).max(), np.abs(constraints.at_least).max(initial=0))
         if not (fresh := constraints.unmet(start, tolerance)):
             return
-        free, root, nearest = self.weights, self.root(), Nearest(self.n_free)
+        root, nearest = self.root(), Nearest(self.n_free)
+        spare = spare if self.n_free > QUICK else None
+        for number, _ in enumerate(self._rounds(nearest, root, fresh, tolerance)):
+            if spare is not None and number >= GRACE and effort.exhausted():
+                # Few directions take few rounds: the way so far, the way back to the origin, and the spare ones.
+                ways = root.T @ (self._matrix @ np.c_[self.weights, dense(spare)])
+                ways = np.c_[nearest.point, ways[:, ways.any(axis=0)]]
+                few = root @ linalg.orth(ways / np.maximum(np.linalg.norm(ways, axis=0), 1e-300))
+                quick, spare = Nearest(few.shape[1]), None
+                x = [*self._rounds(quick, few, fresh, tolerance)][-1]
+                if not constraints.unmet(self._whole(x), 1000 * tolerance):
+                    self.weights = x
+                    return
+        self._binding = nearest.binding
+        rows, limits = constraints.labelled(self._binding)
+        self._hold(np.vstack([constraints.equal, rows]), np.r_[constraints.equal_to, limits])
+        if constraints.unmet(self._whole(self.weights), 1000 * tolerance):
+            raise KnowledgeError("this structure cannot keep the shapes and bounds")
+
+    def _rounds(self, nearest: Nearest, root: Array, fresh: list[Label], tolerance: float) -> Iterator[Array]:
+        """x after each round, moving from `weights` along the columns of `root`. `fresh` are what fail at first."""
+        constraints, start = self._constraints, self._whole(self.weights)
         checked: set[Label] = set()
         for number in range(ROUNDS):
             # Neighbours fail together and are mended together, so a round takes an even sample of them.
@@ -173,15 +200,15 @@ class WeightSolver:
                 labels, normals / lengths[:, None], (limits - rows @ start) / lengths, tolerance / 2 / lengths
             ):
                 nearest.blocked.update(labels)
-            weights, known = self._whole(free + root @ nearest.point), nearest.blocked.union(nearest.binding)
-            fresh = [label for label in constraints.unmet(weights, tolerance) if label not in known]
+            x = self.weights + root @ nearest.point
+            yield x
+            weights, known = self._whole(x), nearest.blocked.union(nearest.binding)
+            # A place that holds seldom fails next, so all are looked at only now and then, and before the end.
+            for near in (fresh, None) if number % SURVEY else (None,):
+                if fresh := [label for label in constraints.unmet(weights, tolerance, near) if label not in known]:
+                    break
             if not fresh and checked != set(nearest.binding):  # Rows that blocked others may have been let go since.
                 checked, nearest.blocked = set(nearest.binding), set()
                 fresh = [label for label in constraints.unmet(weights, 200 * tolerance) if label not in checked]
             if not fresh:
-                break
-        self._binding = nearest.binding
-        rows, limits = constraints.labelled(self._binding)
-        self._hold(np.vstack([constraints.equal, rows]), np.r_[constraints.equal_to, limits])
-        if constraints.unmet(self._whole(self.weights), 1000 * tolerance):
-            raise KnowledgeError("this structure cannot keep the shapes and bounds")
+                return

@@ -78,7 +78,7 @@ class Trust(Predictor):
                 samples = Samples(matrix, targets[:, index], weights)
                 memories.append(memory.after(samples, forgetting, leak))
                 knowledge = resolve(self.knowledge, model.inputs, names, index)
-                network = memories[-1].network(samples, leak, knowledge.constrain)
+                network = memories[-1].network(leak, knowledge.settled.constrain)
                 outputs.append(output.replace(network=network, notes=tuple(dict.fromkeys((*output.notes, ADAPTED)))))
         self.model_ = model.replace(outputs=tuple(outputs))
         self._adaptation = _Adaptation(self.model_, tuple(memories))

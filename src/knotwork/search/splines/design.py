@@ -1,7 +1,8 @@
 """Which searches design a spline network: its structure, then its knots, then its merged cells."""
 
+import functools
+import math
 from dataclasses import replace
-from typing import Any
 
 from knotwork.errors import SettingError, require_choice
 from knotwork.models.spline import SplineNetwork
@@ -9,6 +10,9 @@ from knotwork.search.anova.design import anova
 from knotwork.search.evolution.strategies import SEARCHES, Memetic
 from knotwork.search.finish import finish
 from knotwork.search.splines import evolve
+from knotwork.search.splines.continuation import widened, with_best_continuation
+from knotwork.search.splines.ending import finish_as_ranked, front_of
+from knotwork.search.splines.genomes.trees import MOST_WEIGHTS
 from knotwork.search.splines.given import given_network, terms_of
 from knotwork.search.splines.greedy import greedy
 from knotwork.search.splines.honour import grown, honour
@@ -22,21 +26,41 @@ def design_spline(
 ) -> Fit:
     if isinstance(search, str):
         require_choice("search", search, ("auto", "asmod", *SEARCHES))
-    merging = merge_cells is not False and merge_cells is not None
-    fit = _structure(task, terms, search, small=merging or starts is not None, merging=merging)
-    network: Any = fit.network
+    merges = None if merge_cells is False else merge_cells
+    sized = terms is not None or task.max_rules is not None
+    # The automatic search's many weights are sound only under its prior, so plain least squares goes to ASMOD.
+    plain = task.criterion != "evidence" or not task.penalty
+    if search != "auto" or sized or plain or starts is not None or merges is not None:
+        design = functools.partial(_small, terms=terms, search=search, starts=starts, merges=merges)
+        return with_best_continuation(design, widened(task, math.inf if terms is None else 0.5), counted=sized)
+    # The automatic model has curves that make up for its kinks, unless a value on a plane ties them.
+    if any(sign.order == 2 and sign.input in task.knowledge.tied for sign in task.knowledge.signs):
+        return with_best_continuation(_automatic, task, counted=False)
+    return _automatic(task)
+
+
+def _automatic(task: Task) -> Fit:
+    return honour(anova(task), task)
+
+
+def _small(task: Task, terms: object, search: object, starts: object, merges: object) -> Fit:
+    fit = _structure(task, terms, search, later=starts is not None or merges is not None, merging=merges is not None)
     if starts is not None:
-        network = evolve.bacterial_starts(network, task, starts)
-        fit = replace(
-            _finished(network, task), notes=(*fit.notes, "Knots placed by bacterial starts."), history=fit.history
-        )
-    if merging:
-        merged = evolve.merge_cells(network, task, merge_cells)
-        fit = replace(merged, notes=(*fit.notes, *merged.notes))
-    return honour(fit, task) if task.knowledge or task.penalty != "auto" else fit
+        placed = finish_as_ranked(evolve.bacterial_starts(fit.network, task, starts), task)
+        fit = _followed(fit, replace(placed, notes=("Knots placed by bacterial starts.",), history=fit.history), task)
+    if merges is not None:
+        fit = _followed(fit, evolve.merge_cells(fit.network, task, merges), task)
+    return fit
 
 
-def _structure(task: Task, terms: object, search: object, small: bool, merging: bool) -> Fit:
+def _followed(earlier: Fit, later: Fit, task: Task) -> Fit:
+    """A later stage's fit, with the notes and the front of both."""
+    others = (*earlier.front, *later.front)
+    front = front_of(later.network, others, task) if others else ()
+    return replace(later, notes=(*earlier.notes, *later.notes), front=front)
+
+
+def _structure(task: Task, terms: object, search: object, later: bool, merging: bool) -> Fit:
     given = None if terms is None else terms_of(terms)
     start = None if given is None else given_network(given, task)
     if start and task.max_rules is not None and start.n_rules > task.max_rules and not merging:
@@ -44,7 +68,7 @@ def _structure(task: Task, terms: object, search: object, small: bool, merging: 
     if search not in ("auto", "asmod"):
         seeded = search == "memetic" or (isinstance(search, Memetic) and not search.rotate)
         if start is None and seeded and task.max_rules is not None:
-            start = greedy(task, True, _least(task))[0]
+            start = greedy(replace(task, max_rules=min(task.max_rules, MOST_WEIGHTS)), True, _least(task))[0]
         return evolve.evolve(task, search, start)
     if search == "auto" and given and start:
         if not any(term.free for term in given):
@@ -52,20 +76,10 @@ def _structure(task: Task, terms: object, search: object, small: bool, merging: 
         solved, outcome = train(start, task.squared_loss, task.training, task.seed)
         fit = finish(solved.network, task)
         return replace(fit, notes=(*fit.notes, f"Knots trained for {outcome.iterations} steps: {outcome.reason}."))
-    # The automatic search's many weights are sound only under its prior, so plain least squares goes to ASMOD.
-    if search == "auto" and task.max_rules is None and not small and task.criterion == "evidence" and task.penalty:
-        return anova(task)
-    network, history = greedy(task, search == "auto" and (task.max_rules is not None or small), start or _least(task))
-    return replace(_finished(network, task), history=history)
+    network, history = greedy(task, search == "auto" and (task.max_rules is not None or later), start or _least(task))
+    return replace(finish_as_ranked(network, task), history=history)
 
 
 def _least(task: Task) -> SplineNetwork:
     """The constant, or the least that can meet the knowledge."""
     return grown(network_of(((),), task), task)
-
-
-def _finished(network: SplineNetwork, task: Task) -> Fit:
-    """The classical criteria rank plain least squares, so that is what they return."""
-    return finish(
-        network, replace(task, penalty=None) if task.criterion != "evidence" and task.penalty == "auto" else task
-    )

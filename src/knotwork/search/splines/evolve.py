@@ -10,10 +10,10 @@ import numpy as np
 
 from knotwork import effort, limits
 from knotwork.errors import KnowledgeError, SettingError, require_choice
-from knotwork.models.network import Network
+from knotwork.models.network import Network, Separable
 from knotwork.models.rotated import RotatedNetwork
 from knotwork.models.spline import SplineNetwork
-from knotwork.search.evolution.population import Colony, Evolved, Front, run_population
+from knotwork.search.evolution.population import Colony, Front, run_population
 from knotwork.search.evolution.species import Individual, safely
 from knotwork.search.evolution.strategies import (
     SEARCHES,
@@ -24,14 +24,14 @@ from knotwork.search.evolution.strategies import (
     Memetic,
     Merging,
 )
-from knotwork.search.finish import finish
+from knotwork.search.splines.ending import finish_as_ranked, front_of
 from knotwork.search.splines.genomes.genes import Genes
 from knotwork.search.splines.genomes.knots import Knots
 from knotwork.search.splines.genomes.merges import MergedCells, excess, given_merges, merged
 from knotwork.search.splines.genomes.trees import MOST_WEIGHTS, Tree, Trees, expand, tree_of
-from knotwork.search.splines.rotation import principal_axes, rotated_fit
-from knotwork.search.splines.scoring import SEARCH_ROWS, Scorer
-from knotwork.search.splines.structure import n_weights, network_of, structure_of
+from knotwork.search.splines.rotation import principal_axes, rotated_fit, rotated_task
+from knotwork.search.splines.scoring import Scorer
+from knotwork.search.splines.structure import Structure, n_weights, network_of, structure_of
 from knotwork.search.splines.teacher import taught
 from knotwork.search.task import Fit, Task
 
@@ -40,9 +40,7 @@ BPLM = Memetic(generations=10, clones=5)
 
 def evolve(task: Task, search: object, start: SplineNetwork | None = None) -> Fit:
     """Evolve a structure. `start` joins the first generation, except in gene expression programming."""
-    if isinstance(search, str):
-        require_choice("search", search, SEARCHES)
-        search = SEARCHES[search]()
+    search = SEARCHES[search]() if isinstance(search, str) else search
     if not isinstance(search, Bacterial | GeneticProgramming | GeneExpression):
         raise SettingError(f"search must be a name or settings such as knotwork.Bacterial(), not {search!r}")
     if start is not None and (search.rotate or isinstance(search, GeneExpression)):
@@ -76,55 +74,63 @@ def evolve(task: Task, search: object, start: SplineNetwork | None = None) -> Fi
     network, *others = (network_of(expand(each.genome), task) for each in (best, *front.steps()))
     if safely(trees.scorer.score, ((),)).value <= best.merit.value:
         network = constant
-    return _finished(task, trees.scorer, network, others, evolved, note, trees.scorer is not scorer)
+    fit = _finished(task, trees.scorer, network, others, is_taught=trees.scorer is not scorer)
+    return replace(fit, history=evolved.history, notes=(note,))
 
 
-def bacterial_starts(network: SplineNetwork | RotatedNetwork, task: Task, starts: object = "bacterial") -> Network:
-    """The network with the best knots that bacteria and Levenberg-Marquardt find, and weights to match."""
+def bacterial_starts(network: Network, task: Task, starts: object) -> Separable:
+    """The network with the best knots that bacteria and Levenberg-Marquardt find. Its weights are yet to be solved."""
     if not isinstance(starts, Bacterial):
         require_choice("starts", starts, ("bacterial",))
     settings = starts if isinstance(starts, Bacterial) else BPLM
     _refuse_rotation(settings, "starts")
     if isinstance(network, RotatedNetwork):
-        inner = network.inner
-        return rotated_fit(network, task, lambda turned: Fit(bacterial_starts(inner, turned, settings))).network
+        inner = bacterial_starts(network.inner, rotated_task(network, task), settings)
+        return network.replace(inner=inner)
+    assert isinstance(network, SplineNetwork)
     _require_small(network, "bacterial starts")
-    scorer = Scorer(task)
-    species = Knots(network, scorer, settings)
-    if species.places:
-        best = run_population(species, settings, task.seed, task.n_jobs, [species.start]).best
-        if math.isfinite(best.merit.value):
-            best = _improved(Colony(species, settings, task.seed), best, task.training.max_iterations, Front())
-            network = species.network_of(best.genome)
-    return _finished(task, scorer, network).network
+    species = Knots(network, Scorer(task), settings)
+    if not species.places:
+        return network
+    return _trained(
+        species, settings, run_population(species, settings, task.seed, task.n_jobs, [species.start]).best.genome
+    )
 
 
-def merge_cells(network: SplineNetwork | RotatedNetwork, task: Task, setting: object = True) -> Fit:
+def merge_cells(network: Network, task: Task, setting: object) -> Fit:
     """Merge cells, as given or as the genetic search finds best, then train the knots of the merged grid."""
     if isinstance(network, RotatedNetwork):
         return rotated_fit(network, task, functools.partial(merge_cells, network.inner, setting=setting))
+    assert isinstance(network, SplineNetwork)
     if not isinstance(setting, Merging):
         setting = Merging() if setting is True else Merging(merges=setting)
     _refuse_rotation(setting, "merge_cells")
     _require_small(network, "merged cells")
-    scorer, evolved, others = Scorer(task), None, []
+    scorer, others = Scorer(task), []
+    history: tuple[float, ...] = ()
     species = MergedCells(network, scorer, setting.overlap)
     if setting.merges is not None:
         network = merged(network, given_merges(setting.merges, network))
     elif species.places:
         evolved = run_population(species, setting, task.seed, task.n_jobs, [()])
         others = [merged(network, each.genome) for each in evolved.front if not excess(each.merit.size, task)]
-        network = merged(network, evolved.best.genome)
+        network, history = merged(network, evolved.best.genome), evolved.history
     if excess(network.n_rules, task):
         raise SettingError(f"merging leaves {network.n_rules} rules, more than max_rules={task.max_rules}")
     note = f"Merging cells removed {len(network.linear) - network.n_rules} of {len(network.linear)} weights"
     if setting.train_knots:
         knots = Knots(network, scorer, setting)
-        colony = Colony(knots, setting, task.seed)
-        best = _improved(colony, colony.judge(knots.start, Front()), task.training.max_iterations, Front())
-        network = knots.network_of(best.genome)
-        note += ", and the knots were then trained" * (best.genome != knots.start)
-    return _finished(task, scorer, network, others, evolved, note + ".")
+        network = _trained(knots, setting, knots.start)
+        note += ", and the knots were then trained" * (structure_of(network) != knots.start)
+    return replace(_finished(task, scorer, network, others), history=history, notes=(note + ".",))
+
+
+def _trained(knots: Knots, settings: Bacterial | Merging, genome: Structure) -> SplineNetwork:
+    """The network of a genome, with its knots trained to the end if that lowers its score."""
+    task = knots.scorer.task
+    colony = Colony(knots, settings, task.seed)
+    best = _improved(colony, colony.judge(genome, Front()), task.training.max_iterations, Front())
+    return knots.network_of(best.genome)
 
 
 def _seeds(trees: Trees, start: SplineNetwork | None, search: Evolution) -> list[Tree]:
@@ -147,39 +153,22 @@ def _improved(colony: Colony, individual: Individual, steps: int, front: Front) 
 
 
 def _finished(
-    task: Task,
-    scorer: Scorer,
-    network: SplineNetwork,
-    others: Sequence[SplineNetwork] = (),
-    evolved: Evolved | None = None,
-    note: str = "",
-    is_taught: bool = False,
+    task: Task, scorer: Scorer, network: SplineNetwork, others: Sequence[SplineNetwork] = (), is_taught: bool = False
 ) -> Fit:
-    """The fit under the penalty it was scored with. Its front is the network, and the others that no smaller beats."""
+    """The fit under the penalty it was scored with, and a front of it and the others."""
 
     def fitted(candidate: SplineNetwork, rows: Task) -> Fit:
-        if task.penalty != "auto":
-            return finish(candidate, rows)
-        tuned = scorer.loss(candidate).penalty
-        return finish(candidate, rows if tuned else replace(rows, penalty=None), tuned)
+        return finish_as_ranked(candidate, rows, scorer.loss(candidate).penalty)
 
-    fit, front, least = fitted(network, task), [], math.inf
-    some = task.samples.at_most(SEARCH_ROWS, task.seed)
+    fit, solved = fitted(network, task), []
     if is_taught:
         # The uncertainty stays that of the measured rows: the teacher's add no evidence.
         fit = replace(fit, network=fitted(network, scorer.task).network)
-    for other in sorted([network, *others], key=lambda each: each.n_rules):
-        if other is network:
-            front.append(fit.network)
-            least = min(least, some.error(fit.network))
-        elif other.n_rules != network.n_rules and not effort.exhausted():
+    for other in others:
+        if other.n_rules != network.n_rules and not effort.exhausted():
             with contextlib.suppress(KnowledgeError):
-                solved = fitted(other, scorer.task).network
-                if (error := some.error(solved)) < least:
-                    front.append(solved)
-                    least = error
-    history = evolved.history if evolved else ()
-    return replace(fit, front=tuple(front), history=history, notes=(*fit.notes, *[note] * bool(note)))
+                solved.append(fitted(other, scorer.task).network)
+    return replace(fit, front=front_of(fit.network, solved, task))
 
 
 def _note(search: Bacterial | GeneticProgramming | GeneExpression) -> str:

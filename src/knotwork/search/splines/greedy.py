@@ -4,8 +4,10 @@ ASMOD takes the step that the criterion likes best. Under a cap, steps are ranke
 search grows past the cap and prunes back to it, which lets a late term displace an early one.
 """
 
+import contextlib
+import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,7 +20,7 @@ from knotwork.search.anova.design import anova
 from knotwork.search.refine import refine_and_prune
 from knotwork.search.splines.moves import Moves
 from knotwork.search.splines.scoring import Scorer
-from knotwork.search.splines.structure import Product, Structure, n_weights, network_of, structure_of
+from knotwork.search.splines.structure import Product, Structure, n_knots, network_of, structure_of
 from knotwork.search.task import Task
 
 SEARCH_ROWS = 4_000
@@ -54,34 +56,43 @@ class Greedy:
         self.scorer, self.moves = Scorer(self.task), Moves(self.task, list(inputs), free_knots)
         self.cap = min(task.max_rules or MOST_WEIGHTS, MOST_WEIGHTS)
         self.widest = limits.TERM_INPUTS
-        self._judged: dict[Structure, Step] = {}
+        self._judged: dict[tuple[Structure, bool], Step] = {}
 
-    def judge(self, structure: Structure) -> Step:
-        if structure not in self._judged:
-            size, value = n_weights(structure), math.inf
+    def judge(self, structure: Structure, free: bool = False) -> Step:
+        key = structure, free and self.task.knowledge.constrain is not None
+        if key not in self._judged:
+            size, value = self.scorer.n_rules(structure), math.inf
             if size <= min(1.6 * self.cap if self.free_knots else self.cap, len(self.task.samples)):
-                try:
-                    value = self._value(structure)
-                except (KnowledgeError, np.linalg.LinAlgError):
-                    value = math.inf
-            self._judged[structure] = Step(structure, value, size, size <= self.cap)
-        return self._judged[structure]
+                with contextlib.suppress(KnowledgeError, np.linalg.LinAlgError):
+                    value = self._value(*key)
+            self._judged[key] = Step(structure, value, size, size <= self.cap)
+        return self._judged[key]
 
-    def _value(self, structure: Structure) -> float:
+    def _value(self, structure: Structure, free: bool) -> float:
         """Under a cap the user has set the size, so a weight need only lower the error expected on new rows."""
-        merit = self.scorer.score(structure)
+        merit = self.scorer.score(structure, free=free)
         if self.task.max_rules is None or self.task.criterion != "evidence":
             return merit.value
-        knots = sum(len(knots) - 2 for term in structure for _, _, knots in term)
-        return self.task.rank(merit.error, 0) + WEIGHT_COST * merit.size + KNOT_COST * knots
+        return self.task.rank(merit.error, 0) + WEIGHT_COST * merit.size + KNOT_COST * n_knots(structure)
 
-    def _feasible(self, structures: Iterable[Structure]) -> list[Step]:
+    def _hopes(self, structures: Iterable[Structure]) -> list[Step]:
+        """The structures as judged without the knowledge."""
         steps = (
-            self.judge(structure)
+            self.judge(structure, free=True)
             for structure in structures
             if max(map(len, structure)) <= self.widest and not effort.exhausted()
         )
         return [step for step in steps if math.isfinite(step.value)]
+
+    def _best(self, hopes: Iterable[Step], cost: Callable[[Step], float], bar: float = math.inf) -> Step | None:
+        """The step of least cost below `bar`. Knowledge only adds cost, so few need to be solved under it."""
+        best = None
+        for hope in sorted(hopes, key=cost):
+            if cost(hope) >= bar or (best and effort.exhausted()):
+                break
+            if cost(step := self.judge(hope.structure)) < bar:
+                best, bar = step, cost(step)
+        return best
 
     def trained(self, step: Step, steps: int = KNOT_STEPS) -> Step:
         if not (self.free_knots and math.isfinite(step.value)):
@@ -92,7 +103,7 @@ class Greedy:
             return step
         # Near a kink in the cost, training magnifies rounding, and with it the units. A grid absorbs that.
         exact, rounded = (self.judge(structure_of(each)) for each in (network, _on_grid(network)))
-        return min(step, rounded if rounded.value < exact.value + 0.5 else exact, key=lambda each: each.value)
+        return min(step, rounded if rounded.value < exact.value + 0.5 else exact, key=_value)
 
     def run(self, start: Step) -> tuple[Step, tuple[float, ...]]:
         patience = PATIENCE if self.free_knots else 3
@@ -103,12 +114,11 @@ class Greedy:
     def refine(self, step: Step) -> Step | None:
         if len(self._judged) > 50_000:
             self._judged.clear()
-        options = [
-            each for each in self._feasible(self.moves.larger(step.structure)) if each.structure != step.structure
-        ]
-        if not self.free_knots:
-            return min(options, key=lambda each: each.value, default=None)
-        best = min(options, key=lambda each: (each.value - step.value) / max(each.size - step.size, 0.5), default=None)
+        hopes = [each for each in self._hopes(self.moves.larger(step.structure)) if each.structure != step.structure]
+        if not (self.free_knots and math.isfinite(step.value)):
+            best = self._best(hopes, _value)
+        else:
+            best = self._best(hopes, lambda each: (each.value - step.value) / max(each.size - step.size, 0.5))
         return best and self.trained(best)
 
     def prune(self, step: Step) -> Step:
@@ -118,15 +128,18 @@ class Greedy:
                 *self.moves.smaller(step.structure),
                 *(self.moves.alike(step.structure) if self.free_knots else ()),
             ]
-            options = self._feasible(moves)
-            best = min(options, key=lambda each: each.value, default=step)
-            if best.value >= step.value - 0.1:
-                smaller = [each for each in options if each.size < step.size]
-                if step.allowed or not smaller:
-                    return step if step is start else self.trained(step)
-                # Weights cut beyond the cap are no gain.
-                best = min(smaller, key=lambda each: (each.value - step.value) / (step.size - max(each.size, self.cap)))
+            hopes = self._hopes(moves)
+            best = self._best(hopes, _value, step.value - 0.1)
+            if not (best or step.allowed):
+                smaller = [each for each in hopes if each.size < step.size]
+                best = self._best(smaller, functools.partial(self._loss_a_weight, step))
+            if best is None:
+                return step if step is start else self.trained(step)
             step = best
+
+    def _loss_a_weight(self, step: Step, smaller: Step) -> float:
+        """Weights cut beyond the cap are no gain."""
+        return (smaller.value - step.value) / (step.size - max(smaller.size, self.cap))
 
 
 def greedy(task: Task, free_knots: bool, start: SplineNetwork | None = None) -> tuple[SplineNetwork, tuple[float, ...]]:
@@ -145,6 +158,10 @@ def greedy(task: Task, free_knots: bool, start: SplineNetwork | None = None) -> 
             rest = tuple(term for term in best.structure if _inputs_of(term) != inputs) or ((),)
             best = min(best, search.run(search.judge(rest))[0], key=lambda each: each.score)
     return network_of(search.trained(best, task.training.max_iterations).structure, task), history
+
+
+def _value(step: Step) -> float:
+    return step.value
 
 
 def _inputs_of(term: Product) -> list[int]:

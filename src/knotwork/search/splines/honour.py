@@ -1,4 +1,4 @@
-"""Makes the result of any spline search obey the knowledge and the user's penalties, growing it where it must."""
+"""Makes the automatic search's model obey the knowledge and the user's penalties, and grows networks that cannot."""
 
 import contextlib
 import itertools
@@ -15,10 +15,10 @@ from knotwork.knowledge.pinning import axis_through, pinned, reaching
 from knotwork.knowledge.resolve import Knowledge
 from knotwork.knowledge.shapes import remedies
 from knotwork.knowledge.smoothness import level_of, term_smoothness
-from knotwork.models.network import Network, Separable
+from knotwork.models.network import Network
 from knotwork.models.spline import SplineNetwork, Submodel
 from knotwork.search.anova.design import anova
-from knotwork.search.finish import Regression, feasible, finish, refinished
+from knotwork.search.finish import Regression, feasible, finish
 from knotwork.search.splines.polynomial import ROWS, best_polynomial
 from knotwork.search.task import Fit, Task
 from knotwork.training.samples import NOISE_FLOOR
@@ -35,33 +35,26 @@ FLEXIBLE = ((3, 1), (3, 3), (1, 1))
 
 
 def honour(fit: Fit, task: Task) -> Fit:
-    """Refit under the constraints. A fit that came from `finish` obeys them already, and is returned as it is."""
+    """The automatic search's fit, solved again under the constraints and penalties, which that search ignores."""
     network, knowledge = fit.network, task.knowledge
-    assert isinstance(network, Separable)
-    if fit.leverage is not None and not fit.prior and knowledge.continued(network) is network:
+    assert isinstance(network, SplineNetwork)
+    # With several inputs, bounds only clip.
+    if task.penalty == "auto" and not (knowledge.constrain or (knowledge and len(task.columns) == 1)):
         return fit
-    if not isinstance(network, SplineNetwork):
-        return refinished(fit, finish(network, task))
-    if not fit.prior:
-        finished = finish(grown(network, task), task)
-    elif task.penalty == "auto" and knowledge.constrain is None and len(task.columns) > 1:
-        return fit
-    else:
-        finished = _within_prior(network, fit, task)
-        if knowledge.exacts and (exact := _far_better_polynomial(finished.network, task)):
-            finished = finish(exact, task)
-        fit = replace(fit, notes=(*fit.notes, *_price(network, finished.network, task)))
-    front = (knowledge.continued(each) for each in fit.front if isinstance(each, Separable))
-    return replace(refinished(fit, finished), front=tuple(each for each in front if _obeys(each, knowledge)))
+    finished = _within_prior(network, fit, task)
+    if knowledge.exacts and (exact := _far_better_polynomial(finished.network, task)):
+        finished = finish(exact, task)
+    notes = (*fit.notes, *price(network, finished.network, task, "Meeting the knowledge"))
+    return replace(finished, notes=notes, history=fit.history)
 
 
-def _price(free: Network, bound: Network, task: Task) -> list[str]:
+def price(free: Network, bound: Network, task: Task, cause: str) -> list[str]:
     """A note if the knowledge costs much accuracy, since either it or the data then deserve a second look."""
     rows = task.samples.at_most(ROWS, task.seed)
     before, after = rows.error(free), rows.error(bound)
     if task.knowledge.constrain is None or after <= 2 * before + 1e-4 * rows.variance:
         return []
-    return [f"Meeting the knowledge raised the training RMSE from {before**0.5:.3g} to {after**0.5:.3g}."]
+    return [f"{cause} raised the training RMSE from {before**0.5:.3g} to {after**0.5:.3g}."]
 
 
 def grown(network: SplineNetwork, task: Task) -> SplineNetwork:
@@ -105,8 +98,7 @@ def _crossed(task: Task) -> SplineNetwork | None:
     The search under `max_rules` steps to products directly.
     """
     knowledge = task.knowledge
-    planes = (exact.at for exact in knowledge.exacts if exact.along is None and len(exact.at) < len(task.columns))
-    fixed = sorted(set().union(*planes))
+    fixed = sorted(set().union(*knowledge.planes))
     if task.max_rules is not None or not 0 < len(fixed) < limits.TERM_INPUTS:
         return None
     others = sorted(anova(replace(task, knowledge=Knowledge())).network.used - set(fixed))
@@ -132,12 +124,6 @@ def _clash(task: Task) -> KnowledgeError:
     if possible(task.knowledge):
         return KnowledgeError("the model that the data suggest cannot be made to meet the knowledge; give terms=")
     return KnowledgeError(f"{task.knowledge.culprits(possible)} clash: no spline network was found that meets them all")
-
-
-def _obeys(network: Separable, knowledge: Knowledge) -> bool:
-    constraints, tolerance = knowledge.constraints(network), 1e-9 * np.abs(network.linear).max()
-    missed = np.abs(constraints.equal @ network.linear - constraints.equal_to)
-    return bool((missed <= tolerance).all()) and not constraints.unmet(network.linear, tolerance)
 
 
 def _additions(task: Task, knowledge: Knowledge, kinds: Sequence[tuple[int, int]]) -> Iterator[list[Submodel]]:
@@ -176,7 +162,7 @@ def _within_prior(network: SplineNetwork, fit: Fit, task: Task) -> Fit:
     reached = [reaching(term, prior, knowledge) for term, prior in zip(network.terms, fit.prior, strict=True)]
     network = network.replace(terms=tuple(term for term, _ in reached))
     blocks = [prior if term.axes else prior[:, :0] for term, prior in reached]
-    spare = remedies(network, knowledge.signs)
+    spare = remedies(network, knowledge.signs, beyond=knowledge.continuation != "edges")
     network = knowledge.continued(network.replace(terms=(*network.terms, *(term for term, _ in spare))))
     blocks += [REMEDY * directions for _, directions in spare]
     basis = sparse.csr_array(sparse.hstack([sparse.csr_array(level_of(network)[:, None]), sparse.block_diag(blocks)]))

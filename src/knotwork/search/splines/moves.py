@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from knotwork import limits
-from knotwork.search.splines.structure import Product, Structure, Terminal
+from knotwork.search.splines.structure import Product, Structure, Terminal, category_terminal
 from knotwork.search.task import Task
 
 HIGHEST_DEGREE = 3
@@ -23,7 +23,7 @@ class Moves:
     def _terminal(self, index: int) -> Terminal:
         column = self._task.columns[index]
         if column.levels:
-            return index, 0, tuple(code - 0.5 for code in range(len(column.levels) + 1))
+            return category_terminal(index, column)
         degree = min(1 if self._task.degree is None else self._task.degree, len(self._values[index]) - 1)
         return index, degree, (column.low, *[column.middle] * (degree == 0), column.high)
 
@@ -39,10 +39,12 @@ class Moves:
         for term, terminal in _terminals(structure):
             for variant in self._finer(terminal):
                 yield _swap(structure, [term], [_with(term, terminal, variant)])
-        if self._rich:
+        # A value on a plane puts the plane's inputs into every term, so no two terms can be joined.
+        if self._rich or self._task.knowledge.planes:
             for term, terminal in itertools.product(structure, self._plain.values()):
                 if term and _joinable(term, (terminal,)):
                     yield _swap(structure, [term], [(*term, terminal)])
+        if self._rich:
             for pair in itertools.combinations(self._plain.values(), 2):
                 yield _tidy([*structure, pair])
             # A bend that matters in one term is likely to matter in an interaction too.

@@ -31,8 +31,8 @@ def principal_axes(task: Task) -> RotatedNetwork:
     return RotatedNetwork(len(centre), centre, matrix, SplineNetwork(len(matrix), (Submodel.blank((), ()),)))
 
 
-def rotated_fit(frame: RotatedNetwork, task: Task, design: Callable[[Task], Fit]) -> Fit:
-    """Design a spline network behind the frame's rotation."""
+def rotated_task(frame: RotatedNetwork, task: Task) -> Task:
+    """The task as a spline network sees it behind the frame's rotation."""
     if task.knowledge.constrain is not None:
         raise SettingError("knowledge speaks of the inputs as they are, so it cannot be combined with rotate=True")
     X = frame.rotate(task.samples.X)
@@ -41,10 +41,16 @@ def rotated_fit(frame: RotatedNetwork, task: Task, design: Callable[[Task], Fit]
         source = task.columns[int(np.abs(row).argmax())]
         return source if source.levels and np.count_nonzero(row) == 1 else Column("", float(x.min()), float(x.max()))
 
+    return replace(task, samples=replace(task.samples, X=X), columns=tuple(map(column, frame.matrix, X.T)))
+
+
+def rotated_fit(frame: RotatedNetwork, task: Task, design: Callable[[Task], Fit]) -> Fit:
+    """Design a spline network behind the frame's rotation."""
+
     def wrapped(network: Network) -> RotatedNetwork:
         return frame.replace(inner=network)
 
-    fit = design(replace(task, samples=replace(task.samples, X=X), columns=tuple(map(column, frame.matrix, X.T))))
+    fit = design(rotated_task(frame, task))
     inner = fit.leverage
     leverage = None if inner is None else lambda samples: inner(replace(samples, X=frame.rotate(samples.X)))
     return replace(fit, network=wrapped(fit.network), front=tuple(map(wrapped, fit.front)), leverage=leverage)

@@ -1,4 +1,4 @@
-"""The one scoring function of the population searches over spline structures.
+"""The one scoring function of the searches over spline structures.
 
 A mutation changes one term, so each term's columns and each pair's cross-products are cached, and a candidate costs
 little more than a Cholesky factorisation. Nothing depends on what the cache holds.
@@ -24,11 +24,12 @@ from scipy.linalg import blas, lapack
 
 from knotwork.graph.axis import Axis, evaluate_piece, fill_table, table_size
 from knotwork.graph.compiled import kernel
+from knotwork.knowledge.edges import edge_term
 from knotwork.knowledge.linear import Quadric
 from knotwork.models.spline import SplineNetwork, Submodel
 from knotwork.search.evolution.species import Merit
 from knotwork.search.memo import Memo
-from knotwork.search.splines.structure import Product, Structure, network_of, structure_of
+from knotwork.search.splines.structure import Product, Structure, n_knots, n_weights, network_of, structure_of
 from knotwork.search.task import Task
 from knotwork.training.samples import NOISE_FLOOR, gram
 from knotwork.training.separable import SquaredLoss, train
@@ -77,25 +78,41 @@ class Scorer:
         self._total = float(self._target @ self._target)
         self._blocks: Memo[Array] = Memo(CACHED_COLUMNS)
         self._crosses: Memo[Array] = Memo(CACHED_PRODUCTS)
+        curved = (sign.input for sign in task.knowledge.signs if sign.order == 2)
+        edged = curved if task.knowledge.continuation == "edges" else ()
+        self._edges = {index: edge_term(index, np.arange(2.0), task.knowledge).weights.size for index in edged}
 
     @property
     def identity(self) -> str:
         task = self.task
-        return repr((task.max_rules, task.degree, task.extrapolation, task.training, task.knowledge.statements))
+        known = task.knowledge.statements, self._edges
+        return repr((task.max_rules, task.degree, task.extrapolation, task.training, known))
 
-    def score(self, structure: Structure, merged: SplineNetwork | None = None) -> Merit:
-        """The merit of a structure, or of a network of that structure with merged cells."""
+    def edge_rules(self, structure: Structure) -> int:
+        """How many rules the knowledge will add to a structure, all of them beyond the data."""
+        if not self._edges:
+            return 0
+        edged = self.task.knowledge.edged([terminal[0] for terminal in term] for term in structure)
+        return sum(self._edges[index] for index in edged)
+
+    def n_rules(self, structure: Structure) -> int:
+        return n_weights(structure) + self.edge_rules(structure)
+
+    def score(self, structure: Structure, merged: SplineNetwork | None = None, free: bool = False) -> Merit:
+        """The merit of a structure, or of a network of that structure with merged cells.
+
+        `free` leaves out the knowledge, which is far quicker and can only flatter.
+        """
         mean_square, inflation, size, strength = self._estimate(structure, merged)
-        if self.task.knowledge.constrain is not None:
+        if self.task.knowledge.constrain is not None and not free:
             solved = self._loss(structure, strength).solve(merged or network_of(structure, self.task))
             mean_square = self.task.samples.mean_square(solved.errors)
-        error = mean_square * inflation + self._noise
+        error, rules = mean_square * inflation + self._noise, size + self.edge_rules(structure)
         if not self.guarded:
-            return Merit(self.task.rank(error, size), error, size)
-        knots = sum([len(knots) - 2 for term in structure for _, degree, knots in term if degree])
+            return Merit(self.task.rank(error, size), error, rules)
         error = max(error, EXACT * self._total / self.count, 1e-300)
         fit = self.count * math.log(error)
-        return Merit(fit + (SIZE_COST * size + KNOT_COST * knots) * math.log(self.count), error, size)
+        return Merit(fit + (SIZE_COST * size + KNOT_COST * n_knots(structure)) * math.log(self.count), error, rules)
 
     def loss(self, network: SplineNetwork) -> SquaredLoss:
         """The loss under which a network is scored: its penalty, and the knowledge."""

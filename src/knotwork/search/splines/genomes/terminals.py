@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.random import Generator
 
-from knotwork.models.spline import SMALLEST_SPAN, category_axis
+from knotwork.models.spline import SMALLEST_SPAN
 from knotwork.search.evolution.species import pick
 from knotwork.search.evolution.strategies import Evolution
-from knotwork.search.splines.structure import Terminal
+from knotwork.search.splines.structure import Terminal, category_terminal
 from knotwork.search.task import Task
 
 DEGREES = (1, 2, 3)
@@ -29,7 +29,7 @@ class Terminals:
         self.distinct: dict[int, int] = {}
         for index, column in enumerate(task.columns):
             if column.levels:
-                self.categories[index] = index, 0, tuple(category_axis(len(column.levels)).knots.tolist())
+                self.categories[index] = category_terminal(index, column)
             values = np.unique(np.r_[task.samples.X[:, index], column.low, column.high])
             self.quantiles[index] = _resampled(values.tolist(), QUANTILES)
             self.distinct[index] = len(values)

@@ -50,7 +50,7 @@ class Trees(Species):
         return self.scorer.score(expressed) if self.allows(expressed) else UNFIT
 
     def allows(self, structure: Structure) -> bool:
-        return 0 < n_weights(structure) <= self.cap
+        return 0 < self.scorer.n_rules(structure) <= self.cap
 
     def parts(self, genome: Tree, rng: Generator) -> list[Path]:
         return shuffled(paths(genome), rng)[: self.visits]
@@ -110,7 +110,7 @@ class Trees(Species):
 
     def _trial(self, tree: Tree) -> Individual:
         structure = expand(tree)
-        if effort.exhausted() or not 0 < n_weights(structure) <= min(OVERSHOOT * self.cap, self.n_rows - 1):
+        if effort.exhausted() or not 0 < self.scorer.n_rules(structure) <= min(OVERSHOOT * self.cap, self.n_rows - 1):
             return Individual(tree, UNFIT)
         return Individual(tree, safely(self.scorer.score, structure))
 
