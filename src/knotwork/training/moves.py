@@ -17,6 +17,7 @@ NARROWEST = 1e-3
 """A side or a width is not trained below this share of its column's range."""
 MARGIN = 1.0
 """How many of the target's ranges a conclusion may lie beyond it."""
+ROUNDING = 1e-7
 FOUR, FIRST = np.arange(4), np.array([1.0, 0, 0, 0])
 FREE = np.full((1, 4, 2), [-np.inf, np.inf])
 GAINS = np.array([[1, 1, 1, 1], [-1, 0, 0, 0], [0, 0, 0, 1], [-0.5, -0.5, 0.5, 0.5]])
@@ -39,8 +40,9 @@ class Moves(NamedTuple):
 
     @property
     def bounds(self) -> tuple[Array, Array]:
-        """A start beyond a bound may stay where it is."""
-        return np.minimum(self.room[:, 0], 0.0), np.maximum(self.room[:, 1], 0.0)
+        """A start beyond a bound may stay where it is. One within rounding of it is on it, whatever the units."""
+        lower, upper = self.room.T
+        return np.where(lower < -ROUNDING, lower, 0.0), np.where(upper > ROUNDING, upper, 0.0)
 
     def applied(self, origin: Array, amounts: Array) -> Array:
         return origin + np.bincount(self.entries.ravel(), (self.gains * amounts[:, None]).ravel(), len(origin))

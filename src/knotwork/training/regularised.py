@@ -73,7 +73,9 @@ class Tuned(Generic[Family]):
         for chunk in rows.chunks(len(self.root)):
             jacobian = np.hstack([dense(network.design(chunk.X)), network.sensitivity(chunk.X)])
             shares.append(chunk.weights * np.square(jacobian @ self.root.T).sum(axis=1))
-        return np.minimum(np.concatenate(shares), MOST_LEVERAGE)
+        leverage = np.concatenate(shares)
+        # Where a network passes through nearly every row, high leverages are the rule, and the errors prove little.
+        return np.minimum(leverage, max(MOST_LEVERAGE, leverage.mean()))
 
 
 def train_regularised(

@@ -14,6 +14,7 @@ from knotwork.errors import KnowledgeError
 from knotwork.knowledge.resolve import Knowledge
 from knotwork.models.coding import Coding
 from knotwork.models.network import Network
+from knotwork.search.families.decades import crowding
 from knotwork.search.finish import finish
 from knotwork.search.refine import refine_and_prune
 from knotwork.search.task import Fit, Task
@@ -38,6 +39,10 @@ PATIENCE = 3
 
 Proposal = tuple[Any, Prior]
 """An untrained network and what is expected of it."""
+First = Callable[[Array], Proposal]
+"""Gets each feature's depth (see `decades.py`), and offers the smallest network."""
+Enlarge = Callable[[Any, bool, Array], Sequence[Proposal]]
+"""Gets a trained network, whether the last step did little, in which case it may offer bolder starts, and the depths."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +55,14 @@ class Stage:
 
 
 def coding_of(task: Task, inputs: Sequence[int] | None = None) -> Coding:
-    """The features of some inputs, or of all, less those that never change."""
+    """The features of some inputs, or of all, less those that never change. One that crowds is centred there."""
     chosen = range(len(task.columns)) if inputs is None else inputs
     # A set point that was computed in two ways differs in its last digits, and is still a constant.
     varying = [at for at in chosen if not math.isclose(task.columns[at].low, task.columns[at].high, rel_tol=1e-14)]
     some = task.samples.at_most(FINAL_ROWS, task.seed)
-    return Coding.learn(some.X, varying, [column.levels for column in task.columns], some.weights)
+    coding = Coding.learn(some.X, varying, [column.levels for column in task.columns], some.weights)
+    places = crowding(coding, search_rows(task).X)[0][coding.starts[:-1]]
+    return coding.replace(origins=coding.origins + places * coding.scales)
 
 
 def search_rows(task: Task) -> Samples:
@@ -107,15 +114,27 @@ def conclude(stage: Stage, task: Task) -> Fit:
     return replace(fit, leverage=stage.tuned.leverage) if whole else fit
 
 
-def search_sizes(
-    first: Proposal, enlarge: Callable[[Any, bool], Sequence[Proposal]], task: Task, to_the_end: bool = False
-) -> Fit:
+def search_sizes(first: First, enlarge: Enlarge, coding: Coding, task: Task, to_the_end: bool = False) -> Fit:
     """Enlarge while that pays, or with `to_the_end` until `enlarge` offers nothing, and keep the last.
 
-    `enlarge` gets a trained network, and whether the last step did little, in which case it may offer bolder starts.
+    An input of the coding that spans decades may matter at every scale or at the coarsest alone, so both are searched.
     """
     some = replace(task, samples=search_rows(task))
-    stages = [settle(first, some, TRIAL_STEPS)]
+    depths = crowding(coding, some.samples.X)[1]
+    best, history, stages = _climbed(first, enlarge, np.zeros(coding.width), some, to_the_end)
+    if depths.any() and not effort.exhausted():
+        deep = _climbed(first, enlarge, depths, some, to_the_end)
+        if deep[0].score < best.score:
+            best, history, stages = deep
+    front = tuple(stage.tuned.network for stage in stages if math.isfinite(stage.score))
+    return replace(conclude(best, task), history=history, front=front)
+
+
+def _climbed(
+    first: First, enlarge: Enlarge, depths: Array, some: Task, to_the_end: bool
+) -> tuple[Stage, tuple[float, ...], list[Stage]]:
+    """The best stage, the best score after each round, and all the stages."""
+    stages = [settle(first(depths), some, TRIAL_STEPS)]
 
     def refine(stage: Stage) -> Stage | None:
         best = min(stages, key=lambda each: each.score)
@@ -125,7 +144,7 @@ def search_sizes(
             if exact or (idle >= PATIENCE and not _patterned(best.tuned.network, some)):
                 return None
         stuck = stage.tuned.mean_square > 0.8 * stages[-2:][0].tuned.mean_square
-        if not (proposals := enlarge(stage.tuned.network, stuck)):
+        if not (proposals := enlarge(stage.tuned.network, stuck, depths)):
             return None
         stages.append(_enlarged(stage, proposals, some))
         return stages[-1]
@@ -135,8 +154,7 @@ def search_sizes(
     best, history = refine_and_prune(
         stages[-1], refine, lambda stage: stage, max_rounds=0 if to_the_end else 100, patience=3 * PATIENCE
     )
-    front = tuple(stage.tuned.network for stage in stages if math.isfinite(stage.score))
-    return replace(conclude(best, task), history=history, front=front)
+    return best, history, stages
 
 
 def _enlarged(stage: Stage, proposals: Sequence[Proposal], task: Task) -> Stage:

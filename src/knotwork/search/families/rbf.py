@@ -46,42 +46,44 @@ def design_rbf(
         n_centres = len(centres)
     largest = _largest(task, n_centres, int(bias and not normalised), coding.width * free)
 
-    def propose(clusters: Clusters) -> growth.Proposal:
+    def propose(clusters: Clusters, depths: Array) -> growth.Proposal:
         if widths is not None and (centres is not None or not free or clusters.size == 1 or starts != "auto"):
             clusters = clusters.replace(log_widths=np.log(_given_widths(widths, clusters) / coding.scales))
         network = RBFNetwork.blank(len(task.columns), clusters, bias)
-        mean, deviations = scatter.expected(clusters)
+        mean, deviations = scatter.expected(clusters, depths)
         groups = (np.arange(len(network.linear)) >= clusters.size).astype(int)
         given = centres is not None
         return network, Prior(samples.mean * network.level, groups, network.nonlinear if given else mean, deviations)
 
-    def afresh(size: int) -> Clusters:
+    def afresh(size: int, depths: Array) -> Clusters:
         if not coding.width:
             return Clusters(coding, np.zeros((size, 0)), np.zeros((size, 0)), normalised)
         if starts == "clustering" or (starts == "auto" and normalised):
             return scatter.clustered(coding, samples, size, normalised, task.seed)
-        chosen = scatter.extended(scatter.broad(coding, normalised), samples, size, rng, keep=False)
+        chosen = scatter.extended(scatter.broad(coding, normalised), samples, size, depths, rng, keep=False)
         return scatter.around(coding, chosen.centres, normalised) if normalised else chosen
 
     stepwise = bool(free and starts == "auto" and coding.width)
 
-    def enlarge(network: RBFNetwork, stuck: bool) -> list[growth.Proposal]:
+    def enlarge(network: RBFNetwork, stuck: bool, depths: Array) -> list[growth.Proposal]:
         size = growth.next_size(network.clusters.size, largest)
         if size == network.clusters.size:
             return []
         if not stepwise:
-            return [propose(afresh(size))]
+            return [propose(afresh(size, depths), depths)]
         if not normalised:
-            return [propose(scatter.extended(network.clusters, samples, size, rng))]
+            return [propose(scatter.extended(network.clusters, samples, size, depths, rng), depths)]
         errors = samples.y - network.predict(samples.X)
-        halved = scatter.split(network.clusters, samples, errors, np.zeros((0, len(samples))), size)
-        return [propose(halved), propose(afresh(size))] if stuck and size > 4 else [propose(halved)]
+        halved = scatter.split(network.clusters, samples, errors, np.zeros((0, len(samples))), size, depths)
+        bolder = [afresh(size, depths)] if stuck and size > 4 else []
+        return [propose(each, depths) for each in (halved, *bolder)]
 
-    if centres is not None:
-        first = scatter.around(coding, coding.features(centres).T.copy(), normalised)
-    else:
-        first = afresh(n_centres if n_centres and not stepwise else 1)
-    return growth.search_sizes(propose(first), enlarge, task, to_the_end=n_centres is not None)
+    def first(depths: Array) -> growth.Proposal:
+        if centres is not None:
+            return propose(scatter.around(coding, coding.features(centres).T.copy(), normalised), depths)
+        return propose(afresh(n_centres if n_centres and not stepwise else 1, depths), depths)
+
+    return growth.search_sizes(first, enlarge, coding, task, to_the_end=n_centres is not None)
 
 
 def _largest(task: Task, n_centres: int | None, n_biases: int, n_trained_inputs: int) -> int:

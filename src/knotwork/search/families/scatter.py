@@ -8,6 +8,7 @@ from threadpoolctl import ThreadpoolController
 
 from knotwork.models.clusters import Clusters
 from knotwork.models.coding import Coding
+from knotwork.search.families.decades import local_scales
 from knotwork.search.families.growth import most_useful
 from knotwork.training.samples import Samples
 from knotwork.values import Array
@@ -28,12 +29,14 @@ def _log_width(coding: Coding) -> float:
     return float(np.log(max(len(coding.inputs), 1)) / 2)
 
 
-def expected(clusters: Clusters) -> tuple[Array, Array]:
-    """The prior mean and deviation of the parameters: centres among the data, and widths near their spread."""
-    count = clusters.centres.size
-    return np.repeat([0.0, _log_width(clusters.coding)], count), np.repeat(
-        [CENTRE_DEVIATION, LOG_WIDTH_DEVIATION], count
-    )
+def expected(clusters: Clusters, depths: Array) -> tuple[Array, Array]:
+    """The prior mean and deviation of the parameters: centres among the data, and widths near their spread.
+
+    On an input that spans decades, any width down to its finest scale is within two deviations.
+    """
+    zeros = np.zeros_like(clusters.centres)
+    means = zeros, zeros + _log_width(clusters.coding) - depths / 2
+    return np.ravel(means), np.ravel([zeros + CENTRE_DEVIATION, zeros + LOG_WIDTH_DEVIATION + 0.3 * depths])
 
 
 def around(coding: Coding, centres: Array, normalised: bool) -> Clusters:
@@ -64,12 +67,15 @@ def clustered(coding: Coding, samples: Samples, count: int, normalised: bool, se
     return around(coding, centres[np.arange(count) % len(centres)], normalised)
 
 
-def extended(clusters: Clusters, samples: Samples, size: int, rng: np.random.Generator, keep: bool = True) -> Clusters:
+def extended(
+    clusters: Clusters, samples: Samples, size: int, depths: Array, rng: np.random.Generator, keep: bool = True
+) -> Clusters:
     """Gaussians added up to `size`, or chosen afresh, by orthogonal least squares among rows and three widths."""
     coding, kept = clusters.coding, clusters.size * keep
     chosen = rng.permutation(max(len(samples), size))[: max(CANDIDATE_CENTRES, size)] % len(samples)
     centres = np.tile(coding.features(samples.X[chosen]).T, (3, 1))
     log_widths = _log_width(coding) + np.repeat([0.7, -0.3, -1.3], len(chosen))[:, None] + np.zeros_like(centres)
+    log_widths += np.log(local_scales(centres, depths))
     design = np.vstack([clusters.replace(normalised=False).firing(samples.X)[:kept], np.ones(len(samples))]).T
     best = most_useful(Clusters(coding, centres, log_widths, False).firing(samples.X).T, design, samples, size - kept)
     return clusters.replace(
@@ -85,13 +91,15 @@ def local_fit(regressors: Array, target: Array, weights: Array) -> tuple[Array, 
     return solutions, (solutions * moments).sum(axis=-1)
 
 
-def split(clusters: Clusters, samples: Samples, errors: Array, consequents: Array, size: int) -> Clusters:
+def split(
+    clusters: Clusters, samples: Samples, errors: Array, consequents: Array, size: int, depths: Array
+) -> Clusters:
     """Cut Gaussians in two, up to `size`, where separate consequents [feature, row] would remove most error."""
     features, regressors = clusters.coding.features(samples.X), np.vstack([np.ones(len(samples)), consequents]).T
     cuts = []
     for unit, firing in enumerate(clusters.firing(samples.X) * samples.weights + 1e-12):
         means = features @ firing / firing.sum()
-        spreads = np.sqrt((features - means[:, None]) ** 2 @ firing / firing.sum()) + 1e-3
+        spreads = np.sqrt((features - means[:, None]) ** 2 @ firing / firing.sum()) + 1e-3 * np.exp(-depths)
         near = firing > 1e-3 * firing.max()
         local, left, weights = regressors[near], errors[near], firing[near]
         sides = (1 + np.tanh(2 * (features[:, near] - means[:, None]) / spreads[:, None])) / 2

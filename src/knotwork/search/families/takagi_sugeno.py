@@ -108,26 +108,30 @@ def _design_scattered(frame: _Frame, coding: Coding, n_rules: int | None) -> Fit
     largest, samples = frame.largest(n_rules, 2 * coding.width, MOST_RULES), growth.search_rows(frame.task)
     features = frame.consequents.features(samples.X)
 
-    def enlarge(network: TakagiSugenoNetwork, stuck: bool) -> list[growth.Proposal]:
+    def enlarge(network: TakagiSugenoNetwork, stuck: bool, depths: Array) -> list[growth.Proposal]:
         size, errors = growth.next_size(network.premises.size, largest), samples.y - network.predict(samples.X)
         if size == network.premises.size or not coding.width:
             return []
         clusters = network.premises if isinstance(network.premises, Clusters) else scatter.broad(coding, True)
-        starts = [scatter.split(clusters, samples, errors, features, size)]
+        starts = [scatter.split(clusters, samples, errors, features, size, depths)]
         if stuck and size > 4:
             starts.append(scatter.clustered(coding, samples, size, True, frame.task.seed))
-        return [frame.propose(start, *scatter.expected(start)) for start in starts]
+        return [frame.propose(start, *scatter.expected(start, depths)) for start in starts]
 
-    always = SetPremises((), ((),))
-    return growth.search_sizes(
-        frame.propose(always, np.zeros(0), np.zeros(0)), enlarge, frame.task, n_rules is not None
-    )
+    always = frame.propose(SetPremises((), ((),)), np.zeros(0), np.zeros(0))
+    fit = growth.search_sizes(lambda _: always, enlarge, coding, frame.task, n_rules is not None)
+    network, prior = always
+    if len(fit.network.trainable()[0]) > 1 or frame.task.penalty != "auto":
+        return fit
+    # A single rule is the plane itself. Drawn to its own fit, it would seem far surer than it is.
+    alone = growth.best_of([(network, prior._replace(weights=samples.mean * network.level))], frame.task)
+    return replace(alone, history=fit.history, front=(alone.network, *fit.front[1:]))
 
 
 def _design_boxes(frame: _Frame, coding: Coding, n_rules: int | None) -> Fit:
     task, largest = frame.task, frame.largest(n_rules, 0, MOST_GRID_RULES)
     tree, history = lolimot(task, coding, frame.consequents, largest, n_rules is not None)
-    proposal = frame.propose(tree.clusters, *scatter.expected(tree.clusters), tree.planes)
+    proposal = frame.propose(tree.clusters, *scatter.expected(tree.clusters, np.zeros(coding.width)), tree.planes)
     fit = growth.best_of([proposal], replace(task, training=task.training.replace(max_iterations=0)))
     return replace(fit, history=history)
 
@@ -144,12 +148,12 @@ def _design_grid(frame: _Frame, given: dict[int, int] | None, inputs: Sequence[i
         return growth.best_of([propose(given)], task)
     largest = frame.largest(None, 0, MOST_GRID_RULES)
 
-    def enlarge(network: Any, _: bool) -> list[growth.Proposal]:
+    def enlarge(network: Any, *_: object) -> list[growth.Proposal]:
         counts = dict.fromkeys(inputs, 1) | {group.input: len(group.corners) for group in network.premises.groups}
         finer = [{**counts, index: len(task.columns[index].levels) or counts[index] + 1} for index in inputs]
         return [propose(each) for each in finer if each != counts and math.prod(each.values()) <= largest]
 
-    return growth.search_sizes(propose({}), enlarge, task)
+    return growth.search_sizes(lambda _: propose({}), enlarge, NO_INPUTS, task)
 
 
 def _positions(setting: str, references: Any, task: Task) -> list[int]:
