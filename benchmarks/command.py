@@ -37,6 +37,8 @@ def start_up() -> None:
     for line in ("--help", "fit --help"):
         seconds = process_seconds("-m", "knotwork", *line.split(), repeats=9)
         figure(f"knotwork {line}: time over that of importing NumPy", seconds / numpy, at_most=3)
+    Path("equations.txt").write_text(EQUATIONS)
+    figure("knotwork canonical, s", process_seconds("-m", "knotwork", "canonical", "equations.txt", repeats=3))
 
 
 def week() -> None:
@@ -60,7 +62,6 @@ def commands(rows: int) -> None:
     u = np.repeat(random.uniform(-1, 1, rows // 5), 5)
     level = lfilter([0, 0.2], [1, -0.8], np.tanh(2 * u)) + random.normal(0, 0.01, rows)
     write_table(pd.DataFrame({"u": u, "y": level}).round(4), "record.csv")
-    Path("equations.txt").write_text(EQUATIONS)
     missing = () if peer("fastcan") else ("identify", "simulate")
     # The median of three small runs leaves out the first compilation.
     repeats = 3 if rows < 1000 else 1
@@ -73,7 +74,6 @@ def commands(rows: int) -> None:
         "identify record.csv --target y --n-jobs 1 --out plant.json",
         "simulate plant.json record.csv --out out.csv",
         f"excite prbs --samples {rows} --out out.csv",
-        "canonical equations.txt",
     ):
         job, seconds = line.split()[0], process_seconds("-m", "knotwork", *line.split(), repeats=repeats)
         figure(f"knotwork {job}, {rows:,} rows, s", seconds)
