@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, sparse
 
 from knotwork.search.anova.basis import Candidate, Directions, Key
 from knotwork.search.anova.state import State
@@ -25,6 +25,7 @@ class Screen:
         self._varying, self._rng = state.catalogue.varying, np.random.default_rng(seed)
         self._waves = _waves(state.rows.X[:, self._varying])
         self._values: dict[Directions, Array] = {}
+        self._designs: dict[Directions, sparse.csc_array] = {}
 
     def inputs(self, state: State, count: int) -> list[int]:
         """The inputs that explain the most on their own."""
@@ -74,12 +75,16 @@ class Screen:
 
     def _contract(self, state: State, candidate: Candidate, vectors: Array) -> Array:
         """[vector, direction] products, without forming the candidate's columns."""
+        if len(candidate.inputs) == 1:
+            # A curve has up to hundreds of directions, whose values on a wide table would take gigabytes.
+            (factor,), (index,) = candidate.factors, candidate.inputs
+            if factor not in self._designs:
+                self._designs[factor] = factor.axis.design(state.rows.X[:, index]).T
+            return ((self._designs[factor] @ vectors.T).T @ factor.weights)[:, candidate.choices[:, 0]]
         for factor, index in zip(candidate.factors, candidate.inputs, strict=True):
             if factor not in self._values:
                 self._values[factor] = state.rows.values(factor, index).astype(np.float32)
         *leading, last = (self._values[factor] for factor in candidate.factors)
-        if not leading:
-            return (vectors @ last.T)[:, candidate.choices[:, 0]]
         heads, places = candidate.heads, candidate.places
         product = leading[0][heads[:, 0]]
         for values, choice in zip(leading[1:], heads.T[1:], strict=True):
