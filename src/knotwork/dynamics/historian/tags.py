@@ -3,6 +3,9 @@
 Each output is regressed on its own past, which absorbs drift and coloured noise. A candidate is kept if its past, its
 square or its product with another signal then explains clearly more. The past enters as means over windows that double
 in length, so that a few columns cover quick and slow effects alike.
+
+Tried alone, a tag is judged against errors that still hold the effects of all the tags not yet kept. So before any is
+dropped, they are all fitted together, and one goes only if the others do about as well without it.
 """
 
 import itertools
@@ -13,13 +16,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from knotwork.dynamics.historian.responses import Responses, basis_of
 from knotwork.dynamics.records import Records
 from knotwork.dynamics.running.resampling import block_means
 from knotwork.values import Array
 from knotwork.words import listed
 
 MOST_TAGS, FEWEST_TO_DROP = 500, 3
-_ROWS, _COLLINEAR, _ALL_PAIRS = 6_000, 0.98, 6
+_ROWS, _COLLINEAR, _ALL_PAIRS, _MOST_TOGETHER = 6_000, 0.98, 6, 30
 Term = tuple[int, ...]
 """The signals whose product it is. Inputs are numbered first, then outputs."""
 
@@ -27,13 +31,6 @@ Term = tuple[int, ...]
 class Choice(NamedTuple):
     kept: list[int]
     notes: list[str]
-
-
-def basis_of(columns: Array, least: float = 1e-12) -> Array:
-    """Orthonormal columns with the same span, less the directions whose mean square is below `least`."""
-    sizes, directions = np.linalg.eigh(columns.T @ columns)
-    strong = sizes > max(least * len(columns), 1e-13 * sizes.max(initial=0.0))
-    return columns @ (directions[:, strong] / np.sqrt(sizes[strong]))
 
 
 class _Survey:
@@ -57,7 +54,7 @@ class _Survey:
         measured = np.concatenate([block_means(piece.weights, self.stride) for piece in self.pieces]).any(axis=1)
         rows = np.flatnonzero(measured & (np.arange(len(first)) >= first + 3))
         self.rows = rows[:: len(rows) // (2 * _ROWS) + 1]
-        self.first = first[self.rows, None]
+        self.starts, self.first = first, first[self.rows, None]
         self._means: dict[Term, Array] = {}
 
     def means(self, term: Term) -> Array:
@@ -106,16 +103,23 @@ class _Survey:
         basis, own = basis_of(np.hstack([np.ones((len(self.rows), 1)), *columns])), self.means((signal,))[self.rows]
         return float(np.var(own - basis @ (basis.T @ own)) / max(np.var(own), 1e-300))
 
+    def _leads(self, tag: int, output: int) -> bool:
+        """Whether the tag's changes match the output's later ones clearly better than its present and earlier ones."""
+        own, moves = (self.means((at,))[2:] - self.means((at,))[:-2] for at in (tag, output))
+        match = np.abs(np.correlate(np.pad(moves, self.edges[-1]), own))
+        return bool(match[self.edges[-1] + 1 :].max() > 1.1 * match[: self.edges[-1] + 1].max())
+
     def causes(self, output: int, candidates: Sequence[int]) -> tuple[set[int], set[int]]:
         """The tags that act on an output, and those that only follow it, as a sensor further downstream does.
 
         A follower foretells the output well, and would take the gain from its causes. It is explained by the output's
-        past, gains little from its future, and is not needed, since other tags explain the output without it.
+        past, gains little from its future, does not move first, and is not needed, since other tags explain the output.
         """
         values, past = self.means((output,)), self.past((output,), with_present=True)
         future = values[np.minimum(self.rows[:, None] + self.edges[1:], len(values) - 1)]
         left = {at: self._left(at, [past]) for at in candidates}
         followers = {at for at in candidates if left[at] < min(0.1, 2 * self._left(at, [past, future]) + 1e-6)}
+        followers = {at for at in followers if not self._leads(at, output)}
         if followers:
             causes = self.acting(output, [at for at in candidates if at not in followers])
             if self._left(output, [self.past(term) for at in causes for term in ((at,), (at, at))]) < 0.15:
@@ -123,11 +127,22 @@ class _Survey:
         return self.acting(output, candidates), set()
 
     def acting(self, output: int, candidates: Sequence[int]) -> set[int]:
+        terms = self._grown(output, [], candidates)
+        # Beyond this many blocks the rows are thinned, which whitening cannot bear, and one tag at a time is enough.
+        while len(self.starts) < 2 * _ROWS and (more := self._overlooked(output, terms, candidates)):
+            terms = self._grown(output, terms + more, candidates)
+        for tag in self._tags(terms):
+            terms = self._with_best_twin(output, terms, tag, candidates)
+        return set(self._tags(terms))
+
+    def _tags(self, terms: Sequence[Term]) -> list[int]:
+        return sorted({at for term in terms for at in term if at < self.n_inputs})
+
+    def _grown(self, output: int, given: Sequence[Term], candidates: Sequence[int]) -> list[Term]:
         """Add the best term while any is clear, and then remove those that later ones have made needless."""
-        terms: list[Term] = []
+        terms = list(given)
         while True:
-            basis, errors = self.regression(output, terms)
-            kept = sorted({at for term in terms for at in term} - {output})
+            (basis, errors), kept = self.regression(output, terms), self._tags(terms)
             rest = [at for at in candidates if at not in kept]
             plain: list[Term] = [(at,) for at in rest]
             partners = candidates if len(candidates) <= _ALL_PAIRS else kept[:_ALL_PAIRS]
@@ -140,13 +155,25 @@ class _Survey:
                     break
             else:
                 break
-        for term in list(terms):
+        for term in terms[len(given) :]:
             others = [each for each in terms if each != term]
             if self.merit(*self.regression(output, others), term)[0] < 1:
                 terms = others
-        for tag in sorted({at for term in terms for at in term} - {output}):
-            terms = self._with_best_twin(output, terms, tag, candidates)
-        return {at for term in terms for at in term} - {output}
+        return terms
+
+    def _overlooked(self, output: int, terms: Sequence[Term], candidates: Sequence[int]) -> list[Term]:
+        """The other tags that are needed when the likeliest, as many as the rows allow, are fitted together."""
+        (basis, errors), kept = self.regression(output, terms), self._tags(terms)
+        room, rest = min((len(self.rows) - basis.shape[1]) // 10, _MOST_TOGETHER - len(kept)), list[int]()
+        for at in sorted(set(candidates) - set(kept), key=lambda at: -round(self.merit(basis, errors, (at,))[0], 4)):
+            if len(rest) < room and self.likeness(at, kept + rest)[0] < _COLLINEAR:
+                rest.append(at)
+        if not rest:
+            return []
+        doubtful, sure = ([self.means((at,)) for at in tags] for tags in (rest, kept))
+        responses = Responses(self.starts, self.rows, int(self.edges[-1]))
+        needed = responses.needed(doubtful, sure, [self.past(term) for term in terms], self.means((output,))[self.rows])
+        return [(rest[at],) for at in needed]
 
     def _with_best_twin(self, output: int, terms: list[Term], tag: int, candidates: Sequence[int]) -> list[Term]:
         """Of tags that move together, the one that explains most; or if that is a near thing, the least noisy."""
