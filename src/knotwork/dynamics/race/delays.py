@@ -1,5 +1,6 @@
 """Each input's dead time, from one-step models of standardised signals."""
 
+import itertools
 import math
 
 import numpy as np
@@ -11,6 +12,7 @@ from knotwork.dynamics.race.course import Course
 from knotwork.dynamics.race.linear import linear_models
 from knotwork.dynamics.race.plan import Plan
 from knotwork.dynamics.race.priors import inverse
+from knotwork.dynamics.records import Experiment
 from knotwork.values import Array
 
 LONGEST_FOUND = 400
@@ -52,6 +54,9 @@ def find_delays(course: Course) -> tuple[int, ...]:
 
     A short window of lags slides to where it explains most, beside the outputs' own past and the other inputs. Its
     start then moves back while earlier lags still matter, and forward while its first lag does not.
+
+    Inputs that move in turn each resemble the one before, delayed. So with several the reach doubles from round to
+    round, and a late onset can claim only what the early ones of the others have left.
     """
     n_inputs, n_outputs = course.u.shape[1], course.y.shape[1]
     length = int(np.average([len(piece) for piece in course.pieces], weights=[len(piece) for piece in course.pieces]))
@@ -59,11 +64,15 @@ def find_delays(course: Course) -> tuple[int, ...]:
     delays = [0] * n_inputs
     if longest < 2:
         return tuple(delays)
-    for signal in [*range(n_inputs)] * (1 + (n_inputs > 1)):
-        scanned = [(signal, lag) for lag in range(longest + width)]
+    pieces = [_preceded(piece, longest + width, width) for piece in course.pieces]
+    shorter = [longest >> halvings for halvings in range(6, 0, -1) if longest >> halvings >= 8]
+    for reach, signal in itertools.product(
+        [*shorter, longest, longest] if n_inputs > 1 else [longest], range(n_inputs)
+    ):
+        scanned = [(signal, lag) for lag in range(reach + width)]
         others = [(other, delays[other] + lag) for other in range(n_inputs) if other != signal for lag in range(width)]
         past = [(n_inputs + output, lag + 1) for output in range(n_outputs) for lag in range(width)]
-        X, y, weights = lag_table(course.pieces, [*scanned, *others, *past])
+        X, y, weights = lag_table(pieces, [*scanned, *others, *past])
         used = weights.any(axis=1)
         table = np.column_stack([X[:, : len(scanned)], y, X[:, len(scanned) :], np.ones(len(X))])[used]
         if len(table) > 3 * (len(others) + len(past) + width):
@@ -71,6 +80,13 @@ def find_delays(course: Course) -> tuple[int, ...]:
             sums = sums[:kept, :kept] - sums[:kept, kept:] @ inverse(sums[kept:, kept:]) @ sums[kept:, :kept]
             delays[signal] = _onset(sums, len(scanned), width, len(table))
     return tuple(delays)
+
+
+def _preceded(piece: Experiment, rows: int, unscored: int) -> Experiment:
+    """After copies of its first row, so that the longest lag does not cost the rows that speak against it."""
+    u, y, weights = (np.pad(each, ((rows, 0), (0, 0)), "edge") for each in (piece.u, piece.y, piece.weights))
+    weights[: rows + unscored] = 0
+    return Experiment(u, y, weights)
 
 
 def _onset(sums: Array, n_lags: int, width: int, rows: int) -> int:
