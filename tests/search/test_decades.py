@@ -23,8 +23,10 @@ def test_every_decade_is_fitted(family, rng):
 
 
 @pytest.mark.parametrize("family", [kw.TakagiSugenoRegressor, kw.MLPRegressor])
-def test_a_fit_through_every_row_does_not_report_a_tiny_error(family, rng):
+def test_a_fit_through_every_row_claims_no_tiny_error(family, rng):
     mixes = rng.random((350, 4))
     X, y = mixes @ rng.normal(size=(4, 60)) + rng.normal(0, 0.05, (350, 60)), mixes[:, 0] + rng.normal(0, 0.02, 350)
     model = family().fit(X[:40], y[:40])
     assert model.model_.outputs[0].scores[0].rmse > 0.3 * np.std(model.predict(X[40:]) - y[40:])
+    lower, upper = model.predict_interval(X[40:])
+    assert np.mean((lower < y[40:]) & (y[40:] < upper)) > 0.7

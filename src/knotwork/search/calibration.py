@@ -15,6 +15,8 @@ SPREAD_NUMBERS = 12_000
 """The stored spread has about this many numbers at most, but never fewer than six directions."""
 TERM_CHOICES = 3
 """A spline term's smoothness is tuned by about this many numbers."""
+SATURATED = 0.6
+"""A basis with this many parameters for each row can fit noise, and is trusted only as far as its left-out error."""
 DRIFT = 2.0
 """Across an input's whole range without data, the function may stray by this many of the target's deviations."""
 
@@ -33,8 +35,10 @@ def uncertainty_of(output: Output, fit: Fit, task: Task) -> Uncertainty:
         errors = errors / np.sqrt(np.clip(1 - fit.leverage(some), 1e-4, 1))
     elif fit.spread is None:
         tuned += sum(array.size for array in network.trainable())
-    share = min(tuned / len(samples), 0.6)
+    share = min(tuned / len(samples), SATURATED)
     errors = errors * math.sqrt((1 + share) / (1 - share))
+    if share == SATURATED and errors.any() and not isinstance(network, SplineNetwork):
+        errors = errors * max(output.scores[0].rmse / math.sqrt(some.mean_square(errors)), 1.0)
     order = np.argsort(np.abs(errors))
     shares = np.cumsum(some.weights[order]) / some.weights.sum() * len(some) / (len(some) + 1)
     quantiles = np.interp(LEVELS, shares, np.abs(errors[order]))

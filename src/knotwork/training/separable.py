@@ -32,7 +32,7 @@ from knotwork.training.weights import WeightSolver
 from knotwork.values import Array
 
 FIRM = 1e-7
-"""With a ridge of this share of the data's products, the weights have no ties to break and lose no digits that count."""
+"""With a ridge of this share of the data's products, the weights have no ties and lose no digits that count."""
 
 Family = TypeVar("Family", bound=Separable)
 

@@ -42,7 +42,7 @@ Proposal = tuple[Any, Prior]
 First = Callable[[Array], Proposal]
 """Gets each feature's depth (see `decades.py`), and offers the smallest network."""
 Enlarge = Callable[[Any, bool, Array], Sequence[Proposal]]
-"""Gets a trained network, whether the last step did little, in which case it may offer bolder starts, and the depths."""
+"""Gets a trained network, whether the last step did so little that it may offer bolder starts, and the depths."""
 
 
 @dataclass(frozen=True, eq=False)

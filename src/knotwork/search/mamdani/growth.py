@@ -26,7 +26,7 @@ SETTLE_STEPS, SETTLED = 15, 0.5
 PROGRESS, SECOND_CHOICES = 1.0, 3
 """After a round that gains less than this in the criterion, splits of this many rules are tried, and no premise."""
 HOPELESS = 50.0
-"""The search ends once it is this far behind its best in the criterion."""
+"""The search ends this far behind its best in the criterion, and by at least half a point for each row."""
 GROUP_ENTRIES = 30_000
 """Rules are screened together while their inputs have no more entries, which then stay in the processor's cache."""
 
@@ -49,13 +49,14 @@ def grow_rules(first: Array, tuner: Tuner, task: Task, most: int, exactly: bool)
     """The best rule base of at most, or `exactly`, `most` rules. `first` is one rule that concludes the mean."""
     passed = [Grown(first, task.rank(task.samples.variance, 1), task.samples.variance)]
     settle = Training(max_iterations=SETTLE_STEPS, tolerance=max(SETTLED / len(task.samples), 2e-3))
+    hopeless = np.inf if exactly else max(HOPELESS, task.samples.weights.sum() / 2)
 
     def scored(points: Array, settings: Training) -> Grown:
         points, error = tuner.tuned(points, settings)
         return Grown(points, task.rank(error, size_of(points)), error)
 
     def refine(current: Grown) -> Grown | None:
-        if not exactly and current.score > min(each.score for each in passed) + HOPELESS:
+        if current.score > min(each.score for each in passed) + hopeless:
             return None
         steps = Steps(current.points, tuner, task)
         # A premise is cheap, so one that gains nothing can beat a poor split round after round.
