@@ -177,8 +177,8 @@ def test_max_time_and_ctrl_c_keep_the_best_so_far():
 
 
 @pytest.mark.parametrize("y", [np.full(400, 3.0), 2 * steps(0), noise(1.0)])
-@pytest.mark.parametrize("u", [steps(0), np.ones(400)])
-def test_still_static_and_unrelated_signals_give_finite_models(u, y):
+def test_still_static_and_unrelated_signals_give_finite_models(y):
+    u = steps(0)
     plant = kw.identify(u, y, effort=0.02, n_jobs=1)
     assert np.std(plant.simulate(u, y_init=y[:20]) - y) <= 1.1 * y.std() + 1e-9
     assert np.isfinite(plant.predict(u, y)).all() and plant.summary()
@@ -189,6 +189,7 @@ def test_still_static_and_unrelated_signals_give_finite_models(u, y):
     [
         ({"y": np.zeros(399)}, DataError, "400 rows, but y has 399"),
         ({"u": np.zeros(5), "y": np.zeros(5)}, DataError, "too few rows"),
+        ({"u": np.ones(400)}, DataError, "no input ever moves"),
         ({"y": np.full(400, np.nan)}, DataError, "no row"),
         ({"y": np.append(np.inf, np.zeros(399))}, DataError, "row 0"),
         ({"u": [steps(0), steps(1)]}, DataError, "numbers of experiments"),

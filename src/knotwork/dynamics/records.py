@@ -1,6 +1,7 @@
 """Measured signals as the dynamic forms see them: unbroken experiments on one even clock, in the user's units."""
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -118,6 +119,14 @@ def first_rows(pieces: Sequence[Experiment], rows: int) -> list[Experiment]:
             chosen.append(piece[:rows])
         rows -= len(piece)
     return chosen
+
+
+def turning_time(signals: Array, alike: float, most: int) -> int:
+    """About the lag at which the autocorrelation of all signals, [row] or [row, signal], has fallen to `alike`."""
+    signals, lag = np.nan_to_num(signals - signals.mean(axis=0)), 1
+    while lag < most and np.any((signals[lag:] * signals[:-lag]).mean(axis=0) > alike * signals.var(axis=0)):
+        lag = math.ceil(lag * 1.3)
+    return lag
 
 
 def default_names(letter: str, count: int) -> list[str]:

@@ -20,7 +20,7 @@ from knotwork.dynamics.historian.feedback import Loop
 from knotwork.dynamics.historian.pace import Answer, answer, changes
 from knotwork.dynamics.model import Contender, DynamicModel, Form
 from knotwork.dynamics.race.plan import Plan
-from knotwork.dynamics.records import Experiment, Records, first_rows
+from knotwork.dynamics.records import Experiment, Records, first_rows, turning_time
 from knotwork.dynamics.running.states import free_run, model_of
 from knotwork.dynamics.scaling import Scaling
 from knotwork.dynamics.simulation_loss import SimulationLoss
@@ -29,7 +29,7 @@ from knotwork.graph.operations import Builder, Slots
 from knotwork.training.levenberg_marquardt import Training
 from knotwork.values import Array, Frozen
 
-_ROWS, _FEWEST_ROWS, _MOST_ORDER, _MOST_GAINS, _DOUBTFUL = 20_000, 300, 4, 12, 0.25
+_ROWS, _FEWEST_ROWS, _MOST_ORDER, _MOST_GAINS, _DOUBTFUL = 20_000, 150, 4, 12, 0.25
 CANNOT_TELL = "The data cannot tell the plant from its controller"
 
 
@@ -230,8 +230,6 @@ def undisturbed(model: DynamicModel, records: Records, plan: Plan, loops: Sequen
         return model
     winner = without_delays(model.form)
     linear, integrates = winner.describe().startswith("linear"), getattr(winner, "integrators", 0)
-    if not (loops or linear):
-        return model
     some, scaling = records.having(pieces), Scaling.of(records)
     errors = _errors(model, pieces, model.warmup)
     if errors is not None and (np.concatenate(errors).std(axis=0) < 0.01 * scaling.output_scales).all():
@@ -239,7 +237,9 @@ def undisturbed(model: DynamicModel, records: Records, plan: Plan, loops: Sequen
     standard = scaling.standardised(some).experiments
     inputs, outputs = changes(standard)
     answers = [max((answer(u, y) for y in outputs.T), key=lambda each: each.clarity) for u in inputs.T]
-    if not (loops or errors is None or _drifts(errors, answers)):
+    # A nonlinear winner may have spent its states on following the disturbance, and then its errors do not show it.
+    drifts = (errors is None or _drifts(errors, _response_rows(answers))) if linear else _wanders(standard, answers)
+    if not (loops or drifts):
         return model
     effort.report("modelling the disturbance")
     search = _Search(standard, np.maximum(outputs.std(axis=0), 1e-6))
@@ -266,14 +266,28 @@ def _errors(model: DynamicModel, pieces: Sequence[Experiment], head: int) -> lis
     return [np.nan_to_num(run) for run in runs] or None
 
 
-def _drifts(errors: Sequence[Array], answers: Sequence[Answer]) -> bool:
-    """Whether the errors outlast the plant's own response by far."""
+def _response_rows(answers: Sequence[Answer]) -> int:
+    return int(max([10, *(4 * each.lag + each.delay for each in answers if each.clarity > 4)]))
+
+
+def _drifts(errors: Sequence[Array], lag: int) -> bool:
+    """Whether the errors outlast so many rows."""
     joined = np.concatenate(errors)
     joined -= joined.mean(axis=0)
-    lag = int(max([10, *(4 * each.lag + each.delay for each in answers if each.clarity > 4)]))
     return lag < len(joined) / 8 and bool(
         ((joined[lag:] * joined[:-lag]).mean(axis=0) > 0.3 * joined.var(axis=0)).any()
     )
+
+
+def _wanders(pieces: Sequence[Experiment], answers: Sequence[Answer]) -> bool:
+    """Whether what plain lags leave of the outputs outlasts the inputs too, so that no curve of those explains it."""
+    piece, columns = max(pieces, key=len), []
+    for u, each in zip(piece.delayed([each.delay for each in answers]).u.T, answers, strict=True):
+        kernel = np.exp(-np.arange(int(6 * each.lag) + 2) / max(each.lag, 0.25))
+        columns.append(np.convolve(u - u[0], np.append(0, kernel))[: len(u)])
+    table, y = np.column_stack([*columns, np.ones(len(piece))]), np.nan_to_num(piece.filled)
+    lag = max(_response_rows(answers), *(2 * turning_time(column, 0.3, len(piece) // 8) for column in columns))
+    return _drifts([y - table @ np.linalg.lstsq(table, y)[0]], lag)
 
 
 def _surprise(model: DynamicModel, pieces: Sequence[Experiment], head: int) -> float:

@@ -12,6 +12,10 @@ from knotwork.dynamics.race.course import Course, Entrant
 from knotwork.dynamics.race.hidden import Hidden
 from knotwork.dynamics.race.linear import as_state_space, integrating, linear_models, long_lags
 from knotwork.dynamics.race.plan import Plan
+from knotwork.dynamics.records import Experiment
+
+FEWEST_RUNS = 50
+"""Each run of an unstable model magnifies one error of its start, and a curve could learn a few of those by heart."""
 
 
 class Baseline(NamedTuple):
@@ -33,7 +37,7 @@ class Baseline(NamedTuple):
         return bool(getattr(self.best.form, "integrators", 0))
 
 
-def _is_at_wall(course: Course, entrant: Entrant) -> bool:
+def is_at_wall(course: Course, entrant: Entrant) -> bool:
     return getattr(entrant.form, "radius", 0.0) > 1 - 2.2 / course.longest
 
 
@@ -43,7 +47,7 @@ def simplest(course: Course, entrants: Sequence[Entrant]) -> Entrant:
     A further pole that has run into the wall is most often following a drift. And an integrator's errors wander, so
     that luck has more say in them.
     """
-    sound = [each for each in entrants if _is_at_wall(course, each) <= _is_at_wall(course, entrants[0])]
+    sound = [each for each in entrants if is_at_wall(course, each) <= is_at_wall(course, entrants[0])]
     if min(map(course.rank, entrants)) < min(map(course.rank, sound)) - 1:
         sound = list(entrants)
     best = min(sound, key=course.rank)
@@ -63,14 +67,14 @@ def baseline_of(course: Course, plan: Plan) -> Baseline:
     most = plan.n_states or most_order(course)
     models = linear_models(course, most, patient=plan.n_states is not None)
     best = models[-1] if plan.n_states else simplest(course, models)
-    for _ in range(2 * n_outputs):
+    for _ in range(2 * n_outputs * plan.may_integrate):
         near = [model for model in models if model.form.order <= best.form.order + 1]
         exact = [each for each in (integrating(course, model) for model in near) if each is not None]
         if not exact or (plan.n_states and exact[-1].form.order < plan.n_states):
             break
         rival = exact[-1] if plan.n_states else simplest(course, exact)
         # A slow lag is the safer guess, and a drift alone must not pass for an integrator.
-        margin = -0.03 if _is_at_wall(course, best) else 0.25
+        margin = -0.03 if is_at_wall(course, best) else 0.25
         if not min(map(course.rank, exact)) < min(min(map(course.rank, near)) + 0.03, course.rank(best) - margin):
             break
         best, models = rival, exact
@@ -78,11 +82,24 @@ def baseline_of(course: Course, plan: Plan) -> Baseline:
 
 
 def unstable_horizon(course: Course) -> int | None:
-    """If one-step models agree that the plant is unstable, the length of run over which errors only triple."""
-    sizes = course.u.shape[1], course.y.shape[1]
-    counts = min(4, long_lags(course)), long_lags(course)
-    radius = min(as_state_space(fit_arx(course.pieces, lags_up_to(*sizes, count, count))).radius for count in counts)
-    return int(np.clip(1 / math.log(radius), 1, 20)) if radius > 1.003 + 8 / len(course) else None
+    """If one-step models agree that the plant is unstable, the length of run over which errors only triple.
+
+    An integrator's estimated pole passes one by a few times the inverse of the rows, but not in both halves of them.
+    """
+    radius = _radius(course.pieces, long_lags(course))
+    if 1.003 + 2.5 / len(course) < radius <= 1.003 + 8 / len(course) and course.longest >= 60:
+        halves = zip(*((piece[: len(piece) // 2], piece[len(piece) // 2 :]) for piece in course.pieces), strict=True)
+        is_unstable = all(_radius(half, long_lags(course) // 2 + 1) > 1.003 + 2.5 / len(course) for half in halves)
+    else:
+        is_unstable = radius > 1.003 + 8 / len(course)
+    return int(np.clip(1 / math.log(radius), 1, np.clip(len(course) / FEWEST_RUNS, 1, 20))) if is_unstable else None
+
+
+def _radius(pieces: Sequence[Experiment], lags: int) -> float:
+    """The largest pole on which a short and a long one-step model agree."""
+    sizes = pieces[0].u.shape[1], pieces[0].y.shape[1]
+    models = (fit_arx(pieces, lags_up_to(*sizes, count, count)) for count in {min(4, lags), lags})
+    return min(as_state_space(model).radius for model in models)
 
 
 def most_order(course: Course) -> int:

@@ -22,7 +22,7 @@ from knotwork.values import Array
 LEAST_ERROR = 1e-7
 """Errors below this many standard deviations count as equal."""
 MOST_PIECES = 48
-_ALWAYS_TRAINED = 5
+_ALWAYS_TRAINED, _WHITE_LAGS = 5, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,6 +170,16 @@ class Course:
         lasting = persistence(residuals * np.sqrt(self.weights * scored) / errors)
         return Entrant(form, states, errors, held_errors, lasting, work)
 
+    def leaves_noise(self, entrant: Entrant) -> bool:
+        """Whether the training errors are white, and the outputs so smooth that what a model lacks would not be."""
+        if self.horizon or (run := self.simulate(entrant.form, entrant.states)) is None:
+            return False
+        trained = self.weights > 0
+        found = _autocorrelations((run[0] - self.y) * trained / entrant.errors)[:_WHITE_LAGS]
+        is_smooth = ((self.y[1:] * self.y[:-1]).sum(axis=0) > 0.5 * (self.y**2).sum(axis=0)).all()
+        # Box and Pierce's statistic, which white errors keep below twice the lags about 97 times in 100.
+        return bool(is_smooth and np.count_nonzero(trained) * (found @ found) < 2 * _WHITE_LAGS)
+
     def adopt(self, entrant: Entrant[Kind], source: "Course") -> Entrant[Kind]:
         """An entrant of another course, with states for this one's pieces."""
         form, run = entrant.form, source.simulate(entrant.form, entrant.states, keep_states=True)
@@ -221,8 +231,8 @@ class Course:
         return 0.03 * len(getattr(form, "curves", ())) + 2 * form.n_trainable / int(np.count_nonzero(self.weights))
 
     def chance(self, entrant: Entrant) -> float:
-        """About how far luck moves the logarithm of a held-out error."""
-        return math.sqrt(entrant.persistence / (2 * np.count_nonzero(self.held_weights) + 1))
+        """About how far luck moves the logarithm of a held-out error. A restarted run is one draw of its start."""
+        return math.sqrt(max(entrant.persistence, self.horizon or 1) / (2 * np.count_nonzero(self.held_weights) + 1))
 
     def step_work(self, form: Form) -> float:
         """The work of one training step. A unit is about a second on one core, but no clock is read."""
@@ -250,13 +260,16 @@ def _root_mean_square(residuals: Array, weights: Array, otherwise: Array) -> Arr
     return np.where(totals > 0, np.maximum(found, LEAST_ERROR), otherwise)
 
 
+def _autocorrelations(residuals: Array) -> Array:
+    """Of all outputs together, from lag 1 on."""
+    size = 1 << (2 * len(residuals) - 1).bit_length()
+    sums = np.fft.irfft((np.abs(np.fft.rfft(residuals, size, axis=0)) ** 2).sum(axis=1))[: len(residuals)]
+    return sums[1:] / max(sums[0], 1e-300)
+
+
 def persistence(residuals: Array) -> float:
     """The sum of the squared autocorrelations over all lags: 1 for white errors, and more the longer they last."""
-    residuals = residuals[:8192]
-    size = 1 << (2 * len(residuals) - 1).bit_length()
-    sums = np.fft.irfft((np.abs(np.fft.rfft(residuals, size, axis=0)) ** 2).sum(axis=1))[: len(residuals) // 10 + 1]
-    correlations = sums[1:] / max(sums[0], 1e-300)
-    clear = np.logical_and.accumulate(
-        np.maximum.accumulate(np.abs(correlations[::-1]))[::-1] > 4 / math.sqrt(len(residuals))
-    )
-    return 1 + 2 * float((correlations[clear] ** 2).sum())
+    count = min(len(residuals), 8192)
+    correlations = _autocorrelations(residuals[:count])[: count // 10]
+    clear = np.flatnonzero(np.abs(correlations) > 4 / math.sqrt(count))
+    return 1 + 2 * float((correlations[: clear.max(initial=-1) + 1] ** 2).sum())

@@ -23,6 +23,8 @@ Job = Callable[[np.random.Generator], Entrant]
 
 BATCH = 6
 SLOW_PRICE = 0.25
+PROGRESS = 0.01
+"""A smaller fall in rank is no gain."""
 USUAL_STATES, USUAL_CURVES = 10, 3
 """The race grows no further by itself, but for one curve and two states more for each further output."""
 
@@ -32,9 +34,13 @@ class Heats:
     course: Course
     plan: Plan
     slowest: float = 1.0
+    leader: Entrant | None = None
+    """The last model that was clearly better than all before it, the linear one included."""
     lanes: list[Entrant] = field(default_factory=list)
     spent: float = 0.0
     jobs_run: int = 0
+    calm_since: int = 0
+    """The number of jobs that had run when the leader last changed, or the search turned to something new."""
 
     def run(self, jobs: Sequence[Job]) -> list[Entrant]:
         seeds = [[self.plan.seed, self.jobs_run + index] for index in range(len(jobs))]
@@ -52,13 +58,22 @@ class Heats:
         self.lanes = sorted((each for each in [*self.lanes, *entrants] if np.isfinite(each.error)), key=self.rank)
         if self.lanes:
             best = self.lanes[0]
+            if self.leader is None or self.rank(best) < self.rank(self.leader) - PROGRESS:
+                self.leader, self.calm_since = best, self.jobs_run
             effort.report(
                 f"{self.jobs_run} trials; leading: {best.form.describe()}, held-out error {best.held_error:.3g}"
             )
 
-    def going(self, until: float) -> bool:
+    def turn(self) -> None:
+        """Begin another kind of trial, which gets its chance whatever the last kind found."""
+        self.calm_since = self.jobs_run
+
+    def going(self, until: float, patience: int = BATCH) -> bool:
+        """Whether work is left and worth doing: not once the errors are noise and so many trials gain nothing."""
         exact = bool(self.lanes) and self.lanes[0].held_error < 1e-6
-        return self.spent < until and not exact and not effort.exhausted()
+        is_calm = self.jobs_run - self.calm_since >= patience * self.plan.effort
+        done = exact or (is_calm and self.leader is not None and self.course.leaves_noise(self.leader))
+        return self.spent < until and not done and not effort.exhausted()
 
     def start_hidden(self, linear: Sequence[Hidden], order: int, count: int = BATCH) -> None:
         """Random starts at orders around the given one, and once there are leaders, around theirs."""
@@ -103,7 +118,7 @@ class Heats:
 
     def improve(self, until: float, first_width: int, last_width: int) -> None:
         """Try changes to the leading lanes, ever fewer of them, until the work is spent or nothing gains any more."""
-        begin, idle, turn = self.spent, 0, 0
+        begin, idle, turn, self.calm_since = self.spent, 0, 0, self.jobs_run
         while self.lanes and self.going(until) and idle < 4:
             share = (self.spent - begin) / (until - begin)
             width = round(first_width + share * (last_width - first_width))
@@ -114,7 +129,7 @@ class Heats:
             turn, idle = turn + size, idle + 1
             for place, child in zip(places, children, strict=True):
                 if (gain := self.rank(self.lanes[place]) - self.rank(child)) > 0:
-                    self.lanes[place], idle = child, idle if gain < 0.01 else 0
+                    self.lanes[place], idle = child, idle if gain < PROGRESS else 0
             self.enter([])
 
     def _changed(self, entrant: Entrant, generator: np.random.Generator) -> Entrant:
@@ -143,7 +158,7 @@ class Heats:
 
     def move(self, course: Course, count: int, steps: int) -> None:
         """Take the leaders to another course and train them there, keeping their order."""
-        source, self.course = self.course, course
+        source, self.course, self.leader = self.course, course, None
         self.lanes = self.run([functools.partial(_moved, source, course, each, steps) for each in self.lanes[:count]])
 
 

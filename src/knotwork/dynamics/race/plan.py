@@ -21,6 +21,7 @@ class Plan:
     n_curves: int | None = None
     rates: bool = False
     """Whether the outputs are the rates of integrating ones. Only state-space models can then be summed."""
+    may_integrate: bool = True
     extrapolation: str = "linear"
     effort: float = 1.0
     seed: int = 0

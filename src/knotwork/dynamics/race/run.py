@@ -12,23 +12,49 @@ from knotwork import effort
 from knotwork.dynamics.forms.delayed import without_delays
 from knotwork.dynamics.forms.narx import Lag, lags_up_to
 from knotwork.dynamics.model import DynamicModel
-from knotwork.dynamics.race.baseline import Baseline
+from knotwork.dynamics.race.baseline import Baseline, is_at_wall
 from knotwork.dynamics.race.course import LEAST_ERROR, Course
+from knotwork.dynamics.race.drift import steady_drift, without_drift
 from knotwork.dynamics.race.final import Finalist
 from knotwork.dynamics.race.heats import Heats
 from knotwork.dynamics.race.plan import Plan
 from knotwork.dynamics.race.rates import drift_between, integrating_outputs, rates_of, summed
 from knotwork.dynamics.race.venue import FINAL_PIECES, Venue
 from knotwork.dynamics.records import Records
+from knotwork.values import Array
 
 MIDDLE_ROWS, FINALISTS = 20_000, 12
 
 
+@np.errstate(all="ignore")  # Poor candidates overflow as a matter of course, and then simply lose.
 def race(records: Records, plan: Plan) -> DynamicModel:
     venue = Venue.of(records, plan)
+    rises = steady_drift(venue.search, venue.baseline.best) if venue.baseline.integrates else None
+    return (None if rises is None else _race_level(records, plan, rises * venue.scaling.output_scales)) or _race(venue)
+
+
+def _race_level(records: Records, plan: Plan, rises: Array) -> DynamicModel | None:
+    """A model without integrators, unless the plant needs a pole near one even when the drift is gone."""
+    plan = replace(plan, may_integrate=False)
+    level = Venue.of(without_drift(records, rises), plan)
+    if is_at_wall(level.search, level.baseline.best):
+        return None
+    model = _race(level)
+    # What a linear model took for a drift may be the work of a curve.
+    if not without_delays(model.form).describe().startswith("linear"):
+        plain = _race(Venue.of(records, plan))
+        if np.log(plain.noise / model.noise).mean() < 0:
+            return plain
+    drifts = ", ".join(f"{each.name} {rise:+.3g}" for each, rise in zip(records.outputs, rises, strict=True))
+    note = f"A steady drift that no input explains was taken out, and free runs leave it out: {drifts} a step."
+    return model.replace(notes=(*model.notes, note))
+
+
+def _race(venue: Venue) -> DynamicModel:
+    plan = venue.plan
     if venue.baseline.integrates and plan.tries_hidden and plan.n_states != 1:
         return _race_rates(venue)
-    heats, budget = Heats(venue.search, plan, venue.baseline.slowest), plan.budget(len(venue.full))
+    heats, budget = Heats(venue.search, plan, venue.baseline.slowest, venue.baseline.best), plan.budget(len(venue.full))
     middle = venue.full.excerpt(MIDDLE_ROWS)
     longer = len(middle) > 1.5 * len(venue.search)
     if plan.form != "linear" and venue.baseline.best.held_error > 10 * LEAST_ERROR:
@@ -95,9 +121,10 @@ def _search(heats: Heats, baseline: Baseline, budget: float) -> None:
 
     if plan.tries_narx:
         for lags in lag_sets(course, plan, order):
-            if heats.going(budget * (0.2 if hiding else 0.7)):
+            if heats.going(budget * (0.2 if hiding else 0.7), 2):
                 heats.start_narx([lags])
     started = 0
+    heats.turn()
     while hiding and (heats.going(budget * (0.6 if gaining() else 0.3)) or not (started or effort.exhausted())):
         heats.start_hidden(baseline.starts, order)
         started += 1

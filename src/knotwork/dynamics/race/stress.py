@@ -9,11 +9,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from knotwork.dynamics.forms.narx import Narx
+from knotwork.dynamics.forms.state_space import StateSpace
 from knotwork.dynamics.model import Form
 from knotwork.dynamics.race.course import Course, Entrant
 from knotwork.dynamics.runaway import ALLOWED, PROBE_ROWS, hard_inputs, rest_rows, straying
 from knotwork.dynamics.running.states import typical_of
 from knotwork.values import Array
+
+FAR, FAR_STARTS, RETURN_ROWS = 12.0, 16, 1_000
+"""Runs start this far from the middle of the hidden states, which have unit variance."""
 
 
 class Stress:
@@ -38,7 +42,22 @@ class Stress:
         return straying(form, self.hard, state, self._ranges, self.integrates)
 
     def holds(self, form: Form, state: Array) -> bool:
-        return self.peak(form, state) < self.allowed
+        return self.peak(form, state) < self.allowed and (
+            not isinstance(form, StateSpace) or self._returns(form, state)
+        )
+
+    def _returns(self, form: StateSpace, state: Array) -> bool:
+        """Whether runs come back from far away. A state that is estimated from new measurements can lie anywhere."""
+        steps = np.random.default_rng(0).normal(size=(FAR_STARTS // 2, form.order))
+        steps *= FAR / np.linalg.norm(steps, axis=1, keepdims=True)
+        starts, u = state + np.vstack([steps, -steps]), self.hard[:RETURN_ROWS]
+        restarts = len(u) * np.arange(len(starts)), starts
+        run = form.program.run(np.tile(u, (len(starts), 1)), state, restarts=restarts)
+        if run.completed < len(run.outputs):
+            return False
+        values = run.outputs.reshape(len(starts), len(u), -1)
+        far = np.abs((np.diff(values, axis=1) if self.integrates else values) - self._middle) / self._half
+        return bool(far[:, len(u) // 2 :].max() < max(self.allowed, far[:, : len(u) // 10].max()))
 
     def settles(self, form: Form, state: Array) -> bool:
         """Whether the outputs come to rest under constant inputs across the training range."""

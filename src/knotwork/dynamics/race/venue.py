@@ -18,8 +18,9 @@ from knotwork.dynamics.race.final import Final, Finalist
 from knotwork.dynamics.race.heats import retrained
 from knotwork.dynamics.race.linear import as_state_space
 from knotwork.dynamics.race.plan import Plan
+from knotwork.dynamics.race.rest import from_rest
 from knotwork.dynamics.race.stress import Stress
-from knotwork.dynamics.records import Records
+from knotwork.dynamics.records import Records, turning_time
 from knotwork.dynamics.running.states import TYPICAL_STATES, typical_of
 from knotwork.dynamics.scaling import Scaling
 from knotwork.errors import DataError, SimulationError
@@ -48,12 +49,18 @@ class Venue:
     @staticmethod
     def of(records: Records, plan: Plan) -> "Venue":
         scaling = Scaling.of(records)
-        full = Course.of(scaling.standardised(records).experiments, horizon=None if records.inputs else 1)
+        pieces = [from_rest(each) for each in scaling.standardised(records).experiments]
+        full = Course.of(pieces, horizon=None if records.inputs else 1)
         needed = (
             FEWEST_ROWS + max(plan.delays or (plan.least_delay,)) + max((lag for _, lag in plan.lags or ()), default=0)
         )
-        if full.longest < needed:
-            raise DataError(f"too few rows: the longest unbroken stretch has {full.longest}, and {needed} are needed")
+        if (longest := max(map(len, records.experiments))) < needed:
+            raise DataError(f"too few rows: the longest unbroken stretch has {longest}, and {needed} are needed")
+        if records.inputs and all(column.low == column.high for column in records.inputs):
+            raise DataError(
+                "no input ever moves, so the record shows no gain: include rows from before the step, "
+                "or pass no input for a time series"
+            )
         rows = min(_search_rows(full), 2 * SEARCH_ROWS) if plan.rates else _search_rows(full)
         if (
             records.inputs
@@ -135,7 +142,5 @@ class Venue:
 
 def _search_rows(course: Course) -> int:
     """Enough rows to hold many of the outputs' slowest swings."""
-    y, lag = course.y[:FINAL_ROWS], 1
-    while lag < len(y) // 4 and (y[lag:] * y[:-lag]).mean(axis=0).max() > 0.4:
-        lag = math.ceil(lag * 1.3)
-    return int(np.clip(80 * lag, SEARCH_ROWS, 30_000))
+    y = course.y[:FINAL_ROWS]
+    return int(np.clip(80 * turning_time(y, 0.4, len(y) // 4), SEARCH_ROWS, 30_000))

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from knotwork.dynamics.forms.narx import Lag, Narx, lag_columns, lagged
 from knotwork.dynamics.model import DynamicModel
-from knotwork.dynamics.records import Records
+from knotwork.dynamics.records import Records, turning_time
 from knotwork.graph.operations import require
 from knotwork.models.uncertainty import COVERAGE, REGION_ROWS, Region
 from knotwork.values import Array, Frozen
@@ -34,7 +34,9 @@ class Coverage(Frozen, frozen=True):
         lags = [(signal, 0) for signal in range(n_inputs + len(records.outputs))]
         lags += [(signal, delay * model.stride) for signal, delay in enumerate(_dead_times(model)) if delay > 1]
         longest = max(pieces, key=len).filled[:100_000]
-        lags += [(n_inputs + at, _turning_time(signal)) for at, signal in enumerate(longest.T)]
+        lags += [
+            (n_inputs + at, turning_time(signal, _ALIKE, len(signal) // 20)) for at, signal in enumerate(longest.T)
+        ]
         # Rows at a fixed spacing could fall in step with a periodic input.
         chosen = np.random.default_rng(0).random(len(records)) < REGION_ROWS / len(records)
         parts = np.split(chosen, np.cumsum([len(each) for each in pieces])[:-1])
@@ -69,10 +71,3 @@ def _dead_times(model: DynamicModel) -> list[int]:
     if isinstance(form := model.form, Narx):
         return [min((lag for signal, lag in form.lags if signal == at), default=0) for at in range(form.n_inputs)]
     return list(getattr(form, "delays", ()))
-
-
-def _turning_time(signal: Array) -> int:
-    signal, lag = np.nan_to_num(signal - signal.mean()), 1
-    while lag < len(signal) // 20 and signal[lag:] @ signal[:-lag] > _ALIKE * (signal @ signal):
-        lag = math.ceil(lag * 1.3)
-    return lag

@@ -12,6 +12,7 @@ from scipy import linalg
 
 from knotwork.dynamics.model import DynamicModel, Form
 from knotwork.dynamics.records import Experiment, Records
+from knotwork.dynamics.runaway import ALLOWED, straying
 from knotwork.dynamics.running.states import state_after, warmed
 from knotwork.dynamics.simulation_loss import Penalty, SimulationLoss
 from knotwork.errors import SimulationError
@@ -128,7 +129,23 @@ def with_observer(model: DynamicModel, records: Records) -> DynamicModel:
         )
         trained.append(loss.train(Training(max_iterations=12, tolerance=1e-3)))
     best = min(trained, key=lambda each: each.outcome.cost).form
-    return model.replace(observer=np.vstack([best.state_gains, best.bias_gains]))
+    # Gains that settle near the centre need not do so elsewhere. Without any, the state runs free.
+    for share in (1.0, 0.5, 0.2, 0.0):
+        gains = np.vstack([share * best.state_gains, best.bias_gains])
+        if model.horizon or _stays_near(_observer(model, gains), pieces[0], states[0], records):
+            return model.replace(observer=gains)
+        if model.form.measured:
+            break
+    return model
+
+
+def _stays_near(observer: Observer, piece: Experiment, state: Array, records: Records) -> bool:
+    """Whether predictions stay bounded when the measurements disagree with the model, as under a disturbance."""
+    ranges = np.array([(column.low, column.low + column.span) for column in records.outputs]).T
+    y = piece.filled
+    others = [y, y[::-1], *(y + shift * np.ptp(ranges, axis=0) for shift in (0.5, -0.5)), ranges.sum(axis=0) - y]
+    u = _observed(Experiment.of(np.tile(piece.u, (len(others), 1)), np.vstack(others))).u
+    return straying(observer, u, state, ranges, False) < 3 * ALLOWED
 
 
 def predict_ahead(model: DynamicModel, experiment: Experiment, horizon: int) -> Array:

@@ -175,6 +175,7 @@ def _starts(model: DynamicModel, u: Array) -> list[Array]:
     return [run.state] * (run.completed == _SETTLING) + list(model.typical_states[:_MOST_STARTS])
 
 
+@np.errstate(over="ignore")  # A trial that overflows is no better, and is dropped.
 def _newton(model: DynamicModel, state: Array, u: Array) -> tuple[Array, bool]:
     """Damped Newton steps on φ(z, u) = z, in units of the states' spread, and whether they arrived."""
     scale, local = _state_scale(model), model.at(state, u)
