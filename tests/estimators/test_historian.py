@@ -313,8 +313,24 @@ def test_dicts_are_frames_and_bad_values_are_named(small):
         plant.stepper(state="a")
 
 
+@pytest.mark.parametrize("marker", [-9999, -999.25, 65535])
+def test_a_loggers_marker_is_a_missing_value(small, marker):
+    holes = np.arange(len(small)) % 97 == 50
+    runs = []
+    for value in (marker, np.nan):
+        u, y = small["flow"].mask(holes, value), small["level"].mask(np.roll(holes, 9), value)
+        runs.append(kw.identify(u, y, **QUICK).predict(u, y))
+        assert np.array_equal(u[holes], np.full(holes.sum(), value), equal_nan=True)
+    assert runs[0].equals(runs[1])
+
+
+def test_a_reading_that_only_looks_like_a_marker_stays():
+    signals = np.array([[9000, 0, 1], [9999, 9999, -9999], [8000, 0, 2.0]])
+    assert np.isnan(gaps.unmarked(signals)).tolist() == [[False] * 3, [False, False, True], [False] * 3]
+
+
 def test_a_stray_reading_and_an_input_that_never_moves_are_named(small):
     u, y = small[["flow"]], small["level"]
     assert "far from" not in kw.identify(u, y, **QUICK).summary()
-    assert "level holds -9999, far from" in kw.identify(u, y.mask(y.index == y.index[77], -9999), **QUICK).summary()
+    assert "level holds -5000, far from" in kw.identify(u, y.mask(y.index == y.index[77], -5000), **QUICK).summary()
     assert "never moves: 'valve'" in kw.identify(u.assign(valve=1), y, keep_inputs=True, **QUICK).summary()

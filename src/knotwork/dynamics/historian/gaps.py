@@ -1,4 +1,4 @@
-"""Rows that are not measurements: stretches where a logger froze, and gaps in an input."""
+"""Values that are not measurements: a logger's markers, stretches where it froze, and gaps in an input."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,6 +11,23 @@ from knotwork.values import Array
 BRIDGED_STEPS = 5
 """The longest gap in an input that is bridged, in steps of the model."""
 FROZEN_ROWS, _NEIGHBOURS = 20, 12
+MARKERS = frozenset({-999, -999.25, -999.9, -999.99, -32768, -32767, 32767, 65535}) | {
+    sign * nines for sign in (-1, 1) for nines in (9999, 9999.9, 9999.99, 99999, 999999)
+}
+"""What loggers write for a lost reading."""
+
+
+def unmarked(signals: Array) -> Array:
+    """The signals with NaN for a marker that lies over ten ranges away from its signal's other values."""
+    ends = (extreme.reduce(signals, initial=np.nan).tolist() for extreme in (np.fmin, np.fmax))
+    for at in [at for at, pair in enumerate(zip(*ends, strict=True)) if not MARKERS.isdisjoint(pair)]:
+        signal = signals[:, at]
+        marked = np.isin(signal, list(MARKERS))
+        others = signal[~marked & ~np.isnan(signal)]
+        if len(others) and (span := np.ptp(others)):
+            signals = signals.copy()
+            signals[marked & (np.abs(signal - others.mean()) > 10 * span), at] = np.nan
+    return signals
 
 
 def runs_of(flags: Array) -> Array:

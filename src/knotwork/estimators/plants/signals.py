@@ -108,7 +108,7 @@ def matrix_of(data: Any, names: Sequence[str], named: bool, what: str, offered: 
     if (huge := np.abs(matrix) > frames.LARGEST).any():
         row, column = np.argwhere(huge)[0]
         raise DataError(f"{what} has {matrix[row, column]:g} in column {names[column]!r} at row {row}")
-    return matrix
+    return gaps.unmarked(matrix)
 
 
 def _sheet(like: Signals, u: Any, y: Any, mask: Any = None, time: Any = None, offered: Sequence[str] = ()) -> Sheet:
