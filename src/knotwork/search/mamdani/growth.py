@@ -20,9 +20,8 @@ from knotwork.values import Array
 
 RAMPS = np.array([[-2.0, 2.0], [-0.7, 0.7], [-1.7, 0.1], [-0.1, 1.7]])
 """The ramps that are tried, in standard deviations of an input about its mean under one rule."""
-TRIAL = Training(max_iterations=3, tolerance=1e-2)
-SETTLE_STEPS, SETTLED = 15, 0.5
-"""The step that wins a round is trained until it gains less than this in the criterion, or 0.2% of its error."""
+TRIAL = Training(max_iterations=4, tolerance=1e-2, damping=1e-3)
+SETTLE = Training(max_iterations=15, tolerance=2e-3, damping=1e-3)
 PROGRESS, SECOND_CHOICES = 1.0, 3
 """After a round that gains less than this in the criterion, splits of this many rules are tried, and no premise."""
 HOPELESS = 50.0
@@ -48,7 +47,6 @@ class Found(NamedTuple):
 def grow_rules(first: Array, tuner: Tuner, task: Task, most: int, exactly: bool) -> Found:
     """The best rule base of at most, or `exactly`, `most` rules. `first` is one rule that concludes the mean."""
     passed = [Grown(first, task.rank(task.samples.variance, 1), task.samples.variance)]
-    settle = Training(max_iterations=SETTLE_STEPS, tolerance=max(SETTLED / len(task.samples), 2e-3))
     hopeless = np.inf if exactly else max(HOPELESS, task.samples.weights.sum() / 2)
 
     def scored(points: Array, settings: Training) -> Grown:
@@ -68,7 +66,7 @@ def grow_rules(first: Array, tuner: Tuner, task: Task, most: int, exactly: bool)
             return None
         if len(starts) > 1:
             starts = [min((scored(start, TRIAL) for start in starts), key=lambda each: (each.score, each.error)).points]
-        passed.append(scored(starts[0], settle))
+        passed.append(scored(starts[0], SETTLE))
         return passed[-1]
 
     start = passed[0]
