@@ -1,6 +1,7 @@
 """Every public operation from Python at 100 rows and at a million, beside the nearest thing that a peer offers."""
 
 import contextlib
+import functools
 import sys
 import tempfile
 import warnings
@@ -13,8 +14,8 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
 
 import knotwork as kw
-from benchmarks.harness import figure, heading, peer, timed
-from benchmarks.records import fastcan_fit
+from benchmarks.harness import Record, figure, heading, peer, timed
+from benchmarks.records import fastcan_fit, fastcan_search
 
 
 def show(name, ours, theirs=None, rival="", repeats=1):
@@ -48,8 +49,12 @@ def records(rows, repeats):
     u, _ = show("excite", lambda: kw.excite("aprbs", rows, hold=3), repeats=repeats)
     y = lfilter([0, 0.2], [1, -0.8], np.tanh(2 * u)) + np.random.default_rng(0).normal(0, 0.01, rows)
     narx = peer("fastcan.narx")
+    ours = functools.partial(kw.identify, u, y, n_jobs=1)
     theirs = narx and (lambda: fastcan_fit(narx, [(u, y)], 2, 3, 10))
-    plant, run = show("identify", lambda: kw.identify(u, y, n_jobs=1), theirs, "fastcan, one given size")
+    plant, run = show("identify", ours, theirs, "fastcan, one given size")
+    if narx and rows < 10_000:  # On a million rows, the 1,139 candidate terms of its sweep would take 7 GB.
+        record = Record({"": (u, y)}, {}, 8, 1.0, 1.0, "")
+        show("identify", ours, lambda: fastcan_search(narx, record, (2, 3)), "fastcan, choosing its size")
     show("  simulate", lambda: plant.simulate(u, y_init=y[:10]), run and (lambda: run(u, y[:10])), "fastcan", repeats)
     show("  predict", lambda: plant.predict(u, y), repeats=repeats)
     show("  residual_tests", lambda: plant.residual_tests(u, y))

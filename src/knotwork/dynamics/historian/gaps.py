@@ -20,12 +20,13 @@ MARKERS = frozenset({-999, -999.25, -999.9, -999.99, -32768, -32767, 32767, 6553
 def unmarked(signals: Array) -> Array:
     """The signals with NaN for a marker that lies over ten ranges away from its signal's other values."""
     ends = (extreme.reduce(signals, initial=np.nan).tolist() for extreme in (np.fmin, np.fmax))
-    for at in [at for at, pair in enumerate(zip(*ends, strict=True)) if not MARKERS.isdisjoint(pair)]:
+    suspects = [at for at, pair in enumerate(zip(*ends, strict=True)) if not MARKERS.isdisjoint(pair)]
+    signals = signals.copy() if suspects else signals
+    for at in suspects:
         signal = signals[:, at]
         marked = np.isin(signal, list(MARKERS))
         others = signal[~marked & ~np.isnan(signal)]
         if len(others) and (span := np.ptp(others)):
-            signals = signals.copy()
             signals[marked & (np.abs(signal - others.mean()) > 10 * span), at] = np.nan
     return signals
 
