@@ -1,5 +1,6 @@
 """Knowledge, gaps, intervals, spikes and online adaptation, and the speed of given structures beside pyGAM."""
 
+import functools
 import sys
 
 import numpy as np
@@ -72,6 +73,41 @@ def shapes() -> None:
         figure(f"{name}: worst breach, in deviations of the target", worst, at_most=1e-9)
         figure(f"{name}: test RMSE over that without shapes", np.divide(*np.mean(errors, axis=0)[::-1]))
         figure(f"{name}: fit time over that without shapes", np.divide(*np.mean(times, axis=0)[::-1]))
+
+
+def mixed() -> None:
+    heading("True curvature beside other shapes: 150 rows, noise 0.03, test RMSE with the knowledge over without")
+    rising, closed = [kw.Increasing(0), kw.Increasing(1)], kw.Value({0: 0}, 0.0)
+    cases = {
+        "valve": (lambda a, b, c: 2 * a**2 * np.sqrt(b), [*rising, kw.Convex(0), kw.Concave(1)]),
+        "ratio": (lambda a, b, c: a / (0.5 + b) + c, [kw.Increasing(0), kw.Decreasing(1), kw.Convex(1)]),
+        "plane": (lambda a, b, c: a**2 * np.exp(b), [closed, kw.Increasing(0), kw.Convex(0), kw.Convex(1)]),
+    }
+    rng = np.random.default_rng(0)
+    X, unseen = rng.uniform(0.1, 1, (150, 3)), rng.uniform(0.1, 1, (2000, 3))
+    noise = rng.normal(0, 0.03, len(X))
+    for name, (function, knowledge) in cases.items():
+        for settings in ({}, {"criterion": "bic"}, {"max_rules": 20}, {"max_rules": 12}):
+            models = (kw.SplineRegressor(knowledge=known, **settings) for known in (knowledge, None))
+            errors = [rmse(function(*unseen.T), each.fit(X, function(*X.T) + noise).predict(unseen)) for each in models]
+            figure(f"{name}, {settings or 'default'}", errors[0] / errors[1])
+
+
+def interacting() -> None:
+    heading("Shapes on four interacting inputs, 300 rows without noise")
+    rising = [kw.Increasing(index) for index in range(4)]
+    cases = {
+        "product": (lambda a, b, c, d: a * np.sqrt(b + 0.1) * (2 - c) * np.exp(d), [kw.Decreasing(2), rising[3]]),
+        "ratio": (lambda a, b, c, d: a**2 * b / (1 + c * d), [kw.Decreasing(2), kw.Convex(0)]),
+        "tanh": (lambda a, b, c, d: np.tanh(a * b + 2 * c * d), rising[2:]),
+    }
+    X, unseen = np.split(np.random.default_rng(0).uniform(size=(2300, 4)), [300])
+    for name, (function, knowledge) in cases.items():
+        models = kw.SplineRegressor(), kw.SplineRegressor(knowledge=[*rising[:2], *knowledge])
+        times = [timed(functools.partial(model.fit, X, function(*X.T))).cpu for model in models]
+        errors = [rmse(function(*unseen.T), model.predict(unseen)) for model in models]
+        figure(f"{name}: CPU seconds", times[1])
+        figure(f"{name}: test RMSE over that without shapes", errors[1] / errors[0])
 
 
 def gap() -> None:
@@ -164,7 +200,7 @@ def speed() -> None:
 
 
 def main() -> None:
-    for part in (restrictions, shapes, gap, intervals, spikes, online, speed):
+    for part in (restrictions, shapes, mixed, interacting, gap, intervals, spikes, online, speed):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()
 

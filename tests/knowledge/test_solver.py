@@ -46,6 +46,33 @@ def test_an_envelope_is_the_same_as_all_its_rows(rng):
     np.testing.assert_allclose(lazy, expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_terms_on_the_same_inputs_are_bounded_together(seed):
+    """On different knots, degrees and ranges, the least coefficient is a bound on the slope, and a close one."""
+    rng, line = np.random.default_rng(seed), Axis(np.array([0.0, 1.0]), 1, "hold")
+    knots = [np.r_[-rng.random() * (seed % 2), np.sort(rng.random(count)), 1] for count in (2, 9)]
+    knots.append(np.linspace(-1, 1, 400))
+    axes = [Axis(each, int(degree), "hold") for each, degree in zip(knots, (*rng.integers(4, size=2), 3), strict=True)]
+    network = SplineNetwork(2, tuple(Submodel.blank((0, 1), (line, axis)) for axis in axes))
+    curves = [rng.normal(size=axis.size) for axis in axes[:2]] + [np.zeros(axes[2].size)]
+    weights = np.concatenate([np.r_[0 * curve, curve] for curve in curves])
+    (envelope,) = envelopes(network, Sign(0, 1, 1))
+    x = np.r_[np.linspace(-2, 2, 20_001), *(axis.knots + step for axis in axes for step in (-1e-9, 1e-9))]
+    least = (network.design(np.c_[np.full(len(x), 0.5), x], {0: 1}) @ weights).min()
+    assert least - 0.1 < (envelope.listed() @ weights).min() <= least + 1e-12
+
+
+@pytest.mark.parametrize("sets", [[(0,), (0,)], [(0,), (0, 1), (1, 0), (2, 0)], [(0, 1, 2), (0, 2), (3, 0), (0,)]])
+def test_the_worst_pick_is_the_least_of_the_listed_rows(sets, rng):
+    axes = (Axis(np.linspace(0, 1, 2 + count % 3), 1 + count % 2, "hold") for count in range(20))
+    network = SplineNetwork(4, tuple(Submodel.blank(inputs, [next(axes) for _ in inputs]) for inputs in sets))
+    (envelope,), weights = envelopes(network, Sign(0, 1, 1)), rng.normal(size=len(network.linear))
+    places = np.arange(envelope.counts[0])[::-2]
+    picks, margins = envelope.worst(weights, places)
+    np.testing.assert_allclose(margins, (envelope.listed() @ weights).reshape(envelope.counts[0], -1).min(1)[places])
+    np.testing.assert_allclose(margins, envelope.rows(picks) @ weights)
+
+
 def test_ties_are_broken_by_the_roughness_in_any_unit():
     design, steps = np.eye(4)[[0, 3]], np.diff(np.eye(4), axis=0)
     for unit in (1e-9, 1.0, 1e9):

@@ -159,6 +159,19 @@ def test_rotation_finds_a_curve_across_correlated_inputs_and_chains(rng, tmp_pat
         kw.SplineRegressor(knowledge=[kw.Increasing(0)], **settings).fit(X, y)
 
 
+@pytest.mark.parametrize(
+    "later", [{"starts": kw.Memetic(2, 1, clones=1)}, {"merge_cells": kw.Merging(population=3, generations=1)}]
+)
+def test_the_front_outlasts_the_later_stages(later):
+    X, y = kw.datasets.ph()
+    search = {"search": kw.Bacterial(population=3, generations=2, clones=3), "max_rules": 12}
+    alone, model = kw.SplineRegressor(**search).fit(X, y), kw.SplineRegressor(**search, **later).fit(X, y)
+    np.testing.assert_array_equal(model.pick(max_rules=3).predict(X), alone.pick(max_rules=3).predict(X))
+    front = model.front().set_index("rules").rmse
+    assert front.index.is_unique and front.index.is_monotonic_increasing
+    assert front[model.n_rules_] == pytest.approx(np.sqrt(np.mean((model.predict(X) - y) ** 2)))
+
+
 def test_bacterial_starts_reach_the_optimum_that_one_start_misses():
     X, y = datasets.robot_arm()
     terms = [kw.Term("x", [0, 0.1, 1], 2, free=True), kw.Term("y", [0, 0.2, 0.3, 1], 2, free=True)]

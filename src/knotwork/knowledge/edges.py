@@ -42,7 +42,8 @@ def with_edges(network: SplineNetwork, knowledge: Knowledge) -> tuple[SplineNetw
 
     Moving a weight in the direction of its sign bends the network further the way that the knowledge asks.
     """
-    terms, beyond = list(network.terms), [np.zeros(len(network.linear))]
+    terms = list(network.terms)
+    beyond: list[Array] = [np.zeros(len(network.linear))]
     for index in sorted(knowledge.edged(term.inputs for term in network.terms)):
         ends = common([term.axis_on(index) for term in network.terms if index in term.inputs])[0][[0, -1]]
         terms.append(term := edge_term(index, ends, knowledge))

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from knotwork.models.network import Separable
 from knotwork.values import Array
 
 GRID_ENTRIES = 200_000
 """A grid is evaluated in pieces of about this size, which stay in the processor's cache."""
+MIXES = 24
 
 
 class Quadric(NamedTuple):
@@ -66,15 +68,7 @@ class Envelope:
         """For each of these places, the pick that is nearest to failing, and its margin."""
         picks, margins = np.tile(places[:, None], 1 + len(self.blocks)), np.full(len(places), -self.limit)
         for column, (block, shape) in enumerate(zip(self.blocks, self.shapes, strict=True), 1):
-            # Terms on the same inputs go through one product, so few arrays of the grid's full size are added.
-            alike = defaultdict(list)
-            for part in block:
-                across = part.apply(weights)
-                alike[across.shape[1:]].append((part.matrices[0], across))
-            kinds = sorted(alike.values(), key=lambda parts: parts[0][1][0].size)
-            stacked = [
-                (np.hstack([each[0] for each in parts]), np.vstack([each[1] for each in parts])) for parts in kinds
-            ]
+            stacked = _stacked(block, weights)
             pieces = math.ceil(len(places) * math.prod(shape[1:]) / GRID_ENTRIES)
             for some in np.array_split(np.arange(len(places)), min(pieces, len(places))):
                 total = sum(np.tensordot(along[places[some]], across, 1) for along, across in stacked)
@@ -99,6 +93,19 @@ class Envelope:
         return self.rows(np.indices(self.counts).reshape(len(self.counts), -1).T)
 
 
+def _stacked(block: Sequence[Factored], weights: Array) -> list[tuple[Array, Array]]:
+    """Pairs whose products add up to a block's grid, smallest first.
+
+    Terms on the same inputs share a pair, so that few arrays of the grid's full size are added.
+    """
+    firsts, rests = defaultdict(list), defaultdict(list)
+    for part in block:
+        rest = part.apply(weights)
+        firsts[rest.shape[1:]].append(part.matrices[0])
+        rests[rest.shape[1:]].append(rest)
+    return [(np.hstack(firsts[shape]), np.concatenate(rests[shape])) for shape in sorted(rests, key=math.prod)]
+
+
 Label = tuple[int, ...]
 """Names one inequality: (-1, row of `above`), or the position of an envelope followed by a pick."""
 
@@ -120,6 +127,20 @@ class Constraints(NamedTuple):
     def layout(self) -> list[object]:
         """Labels mean the same in two sets of constraints if these are equal."""
         return [len(self.above), *(envelope.shapes for envelope in self.envelopes)]
+
+    def condensed(self, basis: sparse.csr_array) -> "Constraints":
+        """With a few random mixes in place of many equalities, if those say as much of weights that move in a basis.
+
+        A value on a plane gives thousands of rows, and directions that were built to vanish there leave one or two.
+        """
+        if len(self.equal) <= 4 * MIXES:
+            return self
+        mix = np.random.default_rng(0).normal(size=(MIXES, len(self.equal))) / len(self.equal)
+        equal = mix @ self.equal
+        lengths = np.linalg.norm(np.abs(equal) @ abs(basis), axis=0)
+        if np.linalg.matrix_rank(equal @ basis / np.where(lengths > 0, lengths, 1.0), tol=1e-12) > MIXES // 2:
+            return self
+        return self._replace(equal=equal, equal_to=mix @ self.equal_to)
 
     def unmet(self, weights: Array, tolerance: float, near: Sequence[Label] | None = None) -> list[Label]:
         """The inequalities that fail by more than the tolerance.

@@ -131,6 +131,23 @@ class Knowledge:
         others, least = map(np.concatenate, zip(*above, strict=True))
         return Constraints(rows, sides, others, least, tuple(envelopes))
 
+    def straightened(self) -> str:
+        """Why only a model that is straight in some input meets the knowledge everywhere, or nothing.
+
+        Take an input that is convex, and a plane with a value whose own inputs are all concave. The rise of the slope
+        along the first is never negative, concave along the others, and zero on the plane. So it is zero everywhere.
+        """
+        bends = {fact: item for item, fact in self.facts if isinstance(fact, Sign) and fact.order == 2}
+        for (item, exact), curved in itertools.product(self.facts, bends):
+            if isinstance(exact, Exact) and exact.along is None and curved.input not in exact.at:
+                others = [bends.get(Sign(index, 2, -curved.sign)) for index in exact.at]
+                if all(others):
+                    return (
+                        f"{item!r}, {' and '.join(map(repr, others))} and {bends[curved]!r} clash: only a model that is "
+                        f"straight in {self.columns[curved.input].name!r} meets them everywhere; leave out a curvature"
+                    )
+        return ""
+
     def culprits(self, feasible: Callable[["Knowledge"], bool]) -> str:
         """Of knowledge that is not feasible, statements that fail together and of which none can be spared."""
         kept = self

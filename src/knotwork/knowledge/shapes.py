@@ -229,7 +229,7 @@ def _count_across(axes: Sequence[Axis | None]) -> int:
 
 
 def _across(axes: Sequence[Axis | None]) -> list[Array]:
-    """For each axis, a map to the weights of the shared B-splines, of which a sum of curves is everywhere an average."""
+    """For each axis, a map to the shared B-splines' weights, of which a sum of curves is everywhere an average."""
     if alike(axes):
         count = next(filter(None, axes)).size
         return [np.eye(count) if axis else np.ones((count, 1)) for axis in axes]

@@ -119,7 +119,7 @@ class Regression:
 
     def __init__(self, network: Separable, task: Task, basis: sparse.csr_array) -> None:
         self.network, self.task, self.basis = network, task, basis
-        self.constraints = constraints_of(network, task.knowledge.constraints)
+        self.constraints = constraints_of(network, task.knowledge.constraints).condensed(basis)
         self.penalties = {penalty: centre_of(penalty, network, task) for penalty in penalties_of(task.penalty)}
         priors = (centre for penalty, centre in self.penalties.items() if isinstance(penalty, Leakage))
         self.origin = next(priors, task.samples.mean * level_of(network))

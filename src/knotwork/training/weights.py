@@ -122,6 +122,9 @@ class WeightSolver:
         if self._basis is None:
             reduced, lengths = rows, np.linalg.norm(rows * self._scale, axis=1)
         else:
+            # If only a row's rounding errors lay within the basis, they would be scaled up into a constraint.
+            sizes = np.abs(rows)
+            rows = np.where(sizes > 1e-14 * sizes.max(axis=1, keepdims=True), rows, 0.0)
             reduced = dense(sparse.csr_array(rows) @ self._basis) if rows.size > 20_000 else rows @ self._basis
             lengths = np.abs(rows) @ self._sizes
         return reduced, np.where(lengths > 0, lengths, 1.0)
@@ -165,14 +168,11 @@ class WeightSolver:
             return
         root, nearest = self.root(), Nearest(self.n_free)
         spare = spare if self.n_free > QUICK else None
-        for number, _ in enumerate(self._rounds(nearest, root, fresh, tolerance)):
+        for number, x in enumerate(self._rounds(nearest, root, fresh, tolerance)):
             if spare is not None and number >= GRACE and effort.exhausted():
                 # Few directions take few rounds: the way so far, the way back to the origin, and the spare ones.
-                ways = root.T @ (self._matrix @ np.c_[self.weights, dense(spare)])
-                ways = np.c_[nearest.point, ways[:, ways.any(axis=0)]]
-                few = root @ linalg.orth(ways / np.maximum(np.linalg.norm(ways, axis=0), 1e-300))
-                quick, spare = Nearest(few.shape[1]), None
-                x = [*self._rounds(quick, few, fresh, tolerance)][-1]
+                few, spare = self._root_within(np.c_[x - self.weights, self.weights, dense(spare)]), None
+                *_, x = self._rounds(Nearest(few.shape[1]), few, fresh, tolerance)
                 if not constraints.unmet(self._whole(x), 1000 * tolerance):
                     self.weights = x
                     return
@@ -181,6 +181,15 @@ class WeightSolver:
         self._hold(np.vstack([constraints.equal, rows]), np.r_[constraints.equal_to, limits])
         if constraints.unmet(self._whole(self.weights), 1000 * tolerance):
             raise KnowledgeError("this structure cannot keep the shapes and bounds")
+
+    def _root_within(self, directions: Array) -> Array:
+        """Like `root`, for the span of some directions once they are made to keep the equalities."""
+        if len(self.rows):
+            directions = directions + self.restore(self._reduced(self.rows)[0] @ directions)
+        scaled = directions / self._scale[:, None]
+        lengths = np.linalg.norm(scaled, axis=0)
+        frame = linalg.orth(scaled / np.where(lengths > 0, lengths, 1.0), 1e-9) * self._scale[:, None]
+        return frame @ linalg.inv(linalg.cholesky(frame.T @ self._matrix @ frame))
 
     def _rounds(self, nearest: Nearest, root: Array, fresh: list[Label], tolerance: float) -> Iterator[Array]:
         """x after each round, moving from `weights` along the columns of `root`. `fresh` are what fail at first."""

@@ -30,7 +30,6 @@ class Evolved(NamedTuple):
     """Smallest first, each with less error than all before it."""
     history: tuple[float, ...]
     """The best value at the start and after each generation."""
-    population: tuple[Individual, ...]
 
 
 class Front(dict[int, Individual]):
@@ -101,7 +100,7 @@ def run_population(
             if checkpoint and not effort.exhausted():
                 checkpoint.write(Progress(_genomes(population), _genomes(front.values()), tuple(history)))
             effort.report(f"generation {generation} of {settings.generations}: best score {best.value:.5g}{size}")
-    return Evolved(population[0], front.steps(), tuple(history), tuple(population))
+    return Evolved(population[0], front.steps(), tuple(history))
 
 
 def _next_generation(

@@ -47,6 +47,8 @@ def with_best_continuation(design: Designer, task: Task, counted: bool) -> Fit:
     except (KnowledgeError, SettingError):
         lined = design(task)
         notes = price(inner.network, lined.network, task, "Keeping the shapes beyond the data") if inner else []
+        if notes and (reason := task.knowledge.straightened()):
+            raise KnowledgeError(reason) from None
         return replace(lined, notes=(*lined.notes, *notes))
     if counted and not effort.exhausted():
         with contextlib.suppress(KnowledgeError):
@@ -87,6 +89,7 @@ def _closed(network: Network, knowledge: Knowledge) -> Network:
         return network
     basis = sparse.eye_array(len(wider.linear), format="csc")[:, places]
     # Drawn towards a bend the wrong way, each weight stops where the shapes stop it.
-    pull, constraints = -100 * np.ptp(network.linear) * signs, knowledge.settled.constraints(wider)
+    pull = -100 * sum(np.ptp(term.weights) for term in network.terms) * signs
+    constraints = knowledge.settled.constraints(wider)
     slopes = WeightSolver(np.eye(len(places)), pull, None, constraints, basis, wider.linear).weights
     return wider.with_linear(wider.linear + basis @ slopes)

@@ -14,7 +14,7 @@ from knotwork.search.splines.continuation import widened, with_best_continuation
 from knotwork.search.splines.ending import finish_as_ranked, front_of
 from knotwork.search.splines.genomes.trees import MOST_WEIGHTS
 from knotwork.search.splines.given import given_network, terms_of
-from knotwork.search.splines.greedy import greedy
+from knotwork.search.splines.greedy import greedy, screen
 from knotwork.search.splines.honour import grown, honour
 from knotwork.search.splines.structure import network_of
 from knotwork.search.task import Fit, Task
@@ -68,7 +68,9 @@ def _structure(task: Task, terms: object, search: object, later: bool, merging: 
     if search not in ("auto", "asmod"):
         seeded = search == "memetic" or (isinstance(search, Memetic) and not search.rotate)
         if start is None and seeded and task.max_rules is not None:
-            start = greedy(replace(task, max_rules=min(task.max_rules, MOST_WEIGHTS)), True, _least(task))[0]
+            start = greedy(
+                replace(task, max_rules=min(task.max_rules, MOST_WEIGHTS)), True, _least(task), screen(task)
+            )[0]
         return evolve.evolve(task, search, start)
     if search == "auto" and given and start:
         if not any(term.free for term in given):
@@ -76,7 +78,13 @@ def _structure(task: Task, terms: object, search: object, later: bool, merging: 
         solved, outcome = train(start, task.squared_loss, task.training, task.seed)
         fit = finish(solved.network, task)
         return replace(fit, notes=(*fit.notes, f"Knots trained for {outcome.iterations} steps: {outcome.reason}."))
-    network, history = greedy(task, search == "auto" and (task.max_rules is not None or later), start or _least(task))
+    free_knots = search == "auto" and (task.max_rules is not None or later)
+    screened = screen(task) if free_knots else None
+    # Where many inputs each matter a little, no greedy step stands out, but the automatic model is small.
+    usual = not (later or task.knowledge.constrain) and task.penalty == "auto" and task.criterion == "evidence"
+    if usual and screened and screened.network.n_rules <= (task.max_rules or 0):
+        return screened
+    network, history = greedy(task, free_knots, start or _least(task), screened)
     return replace(finish_as_ranked(network, task), history=history)
 
 

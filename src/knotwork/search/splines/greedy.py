@@ -21,7 +21,7 @@ from knotwork.search.refine import refine_and_prune
 from knotwork.search.splines.moves import Moves
 from knotwork.search.splines.scoring import Scorer
 from knotwork.search.splines.structure import Product, Structure, n_knots, network_of, structure_of
-from knotwork.search.task import Task
+from knotwork.search.task import Fit, Task
 
 SEARCH_ROWS = 4_000
 MOST_WEIGHTS = 400
@@ -47,10 +47,8 @@ class Step(NamedTuple):
 
 
 class Greedy:
-    def __init__(self, task: Task, free_knots: bool) -> None:
-        inputs: Iterable[int] = range(len(task.columns))
-        if free_knots and len(task.columns) > FEW_INPUTS:
-            inputs = sorted(anova(task).network.used | task.knowledge.inputs)
+    def __init__(self, task: Task, free_knots: bool, screened: Fit | None) -> None:
+        inputs = sorted(screened.network.used | task.knowledge.inputs) if screened else range(len(task.columns))
         rows = task.samples.at_most(max(SEARCH_ROWS, 20 * (task.max_rules or 0)), task.seed)
         self.task, self.free_knots = replace(task, samples=rows), free_knots
         self.scorer, self.moves = Scorer(self.task), Moves(self.task, list(inputs), free_knots)
@@ -142,10 +140,17 @@ class Greedy:
         return (smaller.value - step.value) / (step.size - max(smaller.size, self.cap))
 
 
-def greedy(task: Task, free_knots: bool, start: SplineNetwork | None = None) -> tuple[SplineNetwork, tuple[float, ...]]:
-    """A blank network of the best structure found, and the search's history."""
-    search = Greedy(task, free_knots)
-    first = search.judge(structure_of(start) if start else ((),))
+def screen(task: Task) -> Fit | None:
+    """The automatic search's fit, if there are too many inputs for the search with free knots to try them all."""
+    return anova(task) if len(task.columns) > FEW_INPUTS else None
+
+
+def greedy(
+    task: Task, free_knots: bool, start: SplineNetwork, screened: Fit | None
+) -> tuple[SplineNetwork, tuple[float, ...]]:
+    """A blank network of the best structure found among the `screened` fit's inputs, and the search's history."""
+    search = Greedy(task, free_knots, screened)
+    first = search.judge(structure_of(start))
     best, history = search.run(first)
     if free_knots:
         # One wide term can take all the weights early, so a second path goes by curves, then surfaces.
