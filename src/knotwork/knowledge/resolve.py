@@ -142,10 +142,9 @@ class Knowledge:
             if isinstance(exact, Exact) and exact.along is None and curved.input not in exact.at:
                 others = [bends.get(Sign(index, 2, -curved.sign)) for index in exact.at]
                 if all(others):
-                    return (
-                        f"{item!r}, {' and '.join(map(repr, others))} and {bends[curved]!r} clash: only a model that is "
-                        f"straight in {self.columns[curved.input].name!r} meets them everywhere; leave out a curvature"
-                    )
+                    items = " and ".join(map(repr, [item, *others, bends[curved]]))
+                    name = self.columns[curved.input].name
+                    return f"{items} clash: only a model that is straight in {name!r} meets them everywhere"
         return ""
 
     def culprits(self, feasible: Callable[["Knowledge"], bool]) -> str:
