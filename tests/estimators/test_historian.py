@@ -113,6 +113,12 @@ def test_only_a_slow_plant_is_resampled(rng):
     assert working_stride(records_of(noise, 30 * lagged(noise, 300))) == 1
 
 
+@pytest.mark.parametrize(("hold", "lag", "delay"), [(10, 4, 1), (50, 4, 30), (50, 20, 30), (500, 0.1, 1)])
+def test_a_long_record_of_a_quick_plant_is_not_resampled(rng, hold, lag, delay):
+    u = steps(rng, 300_000, hold)
+    assert working_stride(records_of(u, lagged(u, lag, delay) + 0.02 * rng.normal(size=len(u)))) == 1
+
+
 @pytest.mark.parametrize(("resample", "step"), [(8, 8), ("12s", 12), (9.0, 8), (False, 4)])
 def test_resample_sets_the_step(small, resample, step):
     plant = kw.identify(small[["flow"]], small["level"], resample=resample, form="linear")

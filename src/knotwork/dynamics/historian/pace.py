@@ -11,7 +11,7 @@ from knotwork.dynamics.running.resampling import block_means
 from knotwork.values import Array
 
 STEPS_IN_A_LAG, FEWEST_STEPS, LONG_RECORD = 15, 1_000, 50_000
-_SCANNED_ROWS = 16_000
+_SCANNED_ROWS, _BLOCKS_IN_A_LAG = 16_000, 5
 _ROUND = (1, 4, 5, 6, 8, 10, 12, 15, 20, 30, 40, 60, 100, 120, 200, 300, 600, 1200, 1800, 3600)
 
 
@@ -69,14 +69,25 @@ def working_stride(records: Records) -> int:
 
 def _quickest_lag(records: Records) -> float:
     """Long blocks come first, and shorter ones while the lag is too quick to be seen in them."""
-    stride = max(len(records) // 4_000, 2)
+    stride = max(len(records) // 1_000, 2)
     while True:
         inputs, outputs = changes(first_rows(records.experiments, stride * _SCANNED_ROWS), stride)
-        answers = [[answer(cause, effect) for cause in inputs.T] for effect in outputs.T]
-        lags = [min((each.lag for each in row if each.clarity > 5), default=0.0) for row in answers]
-        if min(lags) >= 2 or stride < 4 * STEPS_IN_A_LAG:
-            return stride * min(lags)
+        lag = min(_lag_seen(inputs, effect) for effect in outputs.T)
+        if lag >= _BLOCKS_IN_A_LAG or stride < STEPS_IN_A_LAG:
+            return stride * lag
         stride //= 4
+
+
+def _lag_seen(inputs: Array, effect: Array) -> float:
+    """The quickest clear lag of one output, in blocks. A quick plant answers within the block."""
+    clear = [found for cause in inputs.T if (found := answer(cause[1:], effect[:-1])).clarity > 5]
+    if not clear:
+        return 0.0
+    # Where inputs move faster than the blocks, a quick plant's changes also match a slow lag. But such a lag would
+    # carry the output much further in many blocks than in one.
+    level, explained = np.cumsum(effect), max(each.clarity for each in clear) ** 2 / len(effect) * effect.var()
+    reach = np.var(level[4 * _BLOCKS_IN_A_LAG :] - level[: -4 * _BLOCKS_IN_A_LAG]) / explained
+    return min(each.lag for each in clear) if reach > _BLOCKS_IN_A_LAG else 0.0
 
 
 def _spares_inputs(records: Records, stride: int) -> bool:
