@@ -159,7 +159,7 @@ def test_results_do_not_depend_on_units():
     text = "y[n] = a * y[n-1] + f(u[n-1])"
     plain, scaled = kw.identify(u, y, equations=text), kw.identify(1e9 * u, 1e-9 * y, equations=text)
     shifted = kw.identify(u, y + 1e6 * y.std(), equations=text)
-    assert shifted.simulate(u) - 1e6 * y.std() == pytest.approx(plain.simulate(u), abs=0.02 * y.std())
+    assert shifted.simulate(u) - 1e6 * y.std() == pytest.approx(plain.simulate(u), abs=1e-5 * y.std())
     assert 1e9 * scaled.simulate(1e9 * u) == pytest.approx(plain.simulate(u), abs=1e-6 * y.std())
 
 

@@ -139,9 +139,9 @@ def _estimates(fit: Candidate, pinned: Array) -> tuple[Estimate, ...]:
     values = dict(zip(settings, fit.form.parameters.tolist(), strict=True))
     bounded = [index for index, (name, each) in enumerate(settings.items()) if values[name] in (each.min, each.max)]
     information[bounded] = information[:, bounded] = 0
-    covariance, openness = inverse(information, fit.penalty)
+    covariance, openness = inverse(information, fit.penalty, fit.windows.faintness)
     # A penalty can choose among fits that the data rate alike, but that is no measurement.
-    _, unpenalised = inverse(information, 1e-9 * fit.penalty)
+    _, unpenalised = inverse(information, 1e-9 * fit.penalty, fit.windows.faintness)
     estimates = []
     for index, (name, value) in enumerate(values.items()):
         if index in bounded:

@@ -42,6 +42,10 @@ class LearnedFunction:
         """Rows R for which |R w| is small for a plain function, where w joins the trainable arrays."""
         raise NotImplementedError
 
+    def level(self) -> Array:
+        """Weights near its own that have no roughness."""
+        return np.zeros(sum(array.size for array in self.trainable()))
+
     def describe(self) -> str:
         raise NotImplementedError
 
@@ -89,6 +93,9 @@ class SplineFunction(Frozen, LearnedFunction, frozen=True):
     def roughness(self) -> Array:
         """Changes of slope along each axis, times the local spacing, so that close knots allow a sharp bend."""
         return block_diag(*(_bends(term) for network in self.results for term in network.terms))
+
+    def level(self) -> Array:
+        return np.concatenate([np.full(weights.size, weights.mean()) for weights in self.trainable()])
 
     @property
     def is_held(self) -> bool:
@@ -204,7 +211,7 @@ def _knots(old: LearnedFunction, arguments: Array, ranges: Array, index: int, in
     if len(ranges) == 1:
         values = old.values(grid[:, None])
         bending = np.abs(np.diff(values, 2, axis=0)).max(axis=1)
-        bending = np.convolve(np.sqrt(np.where(bending > 1e-9 * np.ptp(values), bending, 0)), [0.5, 0.5])
+        bending = np.convolve(np.sqrt(np.where(bending > 1e-8 * np.ptp(values), bending, 0)), [0.5, 0.5])
         shares += 1.5 * bending / (bending.sum() or 1.0)
     progress = np.append(0, np.cumsum(shares))
     return np.interp(np.linspace(0, progress[-1], interior + 2), progress, grid)

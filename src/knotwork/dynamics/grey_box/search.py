@@ -6,6 +6,7 @@ needs no range. The states that this finds show where the knots belong. The wind
 whole experiments, and at each length only the best candidates go on.
 """
 
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -23,9 +24,10 @@ from knotwork.dynamics.grey_box.functions import (
     ranges_of,
     spline_like,
 )
+from knotwork.dynamics.grey_box.sizes import Key, sizes_of
 from knotwork.dynamics.grey_box.training import Candidate, Windows
 from knotwork.dynamics.records import Records
-from knotwork.equations.expressions import Learned, ParameterSettings, walk
+from knotwork.equations.expressions import ParameterSettings
 from knotwork.errors import SimulationError
 from knotwork.graph.axis import Extrapolation
 from knotwork.knowledge.resolve import Knowledge
@@ -76,6 +78,10 @@ class Search:
     extrapolation: Extrapolation
     generator: np.random.Generator
     homes: bool = False
+
+    @functools.cached_property
+    def _sizes(self) -> dict[Key, float]:
+        return sizes_of(self.blank, self.records)
 
     def run(self) -> Candidate:
         levels, system = schedule(self.blank, self.records), self.blank.structure.system
@@ -185,12 +191,13 @@ class Search:
 
     def _drawn(self, windows: Windows, plain: bool) -> Candidate:
         form, system, generator = self.blank, self.blank.structure.system, self.generator
-        # A rate of a tenth a sample, or a factor of a half, keeps most equations stable.
-        usual = 0.1 / form.dt if system.is_continuous else 0.5
-        parameters = np.array([self._start(settings, usual, plain) for settings in system.parameters.values()])
+        parameters = np.array([self._start(each, self._sizes[name], plain) for name, each in system.parameters.items()])
         states = windows.read_states(form)
         for column, state in enumerate(form.states):
-            level = 1.0 if plain else generator.choice([0.0, 1.0, generator.choice(np.nanmean(self.records.y, axis=0))])
+            size = self._sizes.get(state.name, 1.0)
+            level = (
+                size if plain else generator.choice([0.0, size, generator.choice(np.nanmean(self.records.y, axis=0))])
+            )
             states[np.isnan(states[:, column]), column] = system.initial_values.get(state.name, level)
         form = form.replace(parameters=parameters)
         arguments = form.arguments(states, np.array([piece.u[0] for piece in windows.pieces]))
@@ -203,21 +210,17 @@ class Search:
             return float(np.clip(settings.start * (1 if plain else generator.lognormal(0, 0.7)), low, high))
         if math.isfinite(high - low):
             return low + (high - low) * (0.5 if plain else generator.random())
-        size = usual if plain else generator.choice([usual, 1.0, 1 / usual]) * generator.lognormal(0, 1.5)
+        size = usual if plain else usual * generator.lognormal(0, 1.8)
         return size if low < size < high else low + max(size, abs(low)) if size <= low else high - max(size, abs(high))
 
     def _plane(self, function: LearnedFunction, arguments: Array) -> LearnedFunction:
         """Slightly tilted, since a flat one would hide from the gradient whatever acts only through it."""
-        system, ranges = self.blank.structure.system, ranges_of(arguments) if len(arguments) else function.ranges
-        spreads = dict(zip(self.blank.outputs, self.records.output_scales, strict=True))
-        spreads |= {self.blank.structure.source(name).name: spread for name, spread in spreads.items()}
+        ranges = ranges_of(arguments) if len(arguments) else function.ranges
         rises = self.generator.normal(0, 0.1, self.blank.structure.shape(function.name))
-        sizes = np.ones(len(rises))
-        for name, equation in system.equations.items():
-            for node in walk(equation.expression):
-                if isinstance(node, Learned) and node.name == function.name:
-                    sizes[node.result or 0] = spreads.get(name, 1.0) * (0.1 / self.blank.dt if equation.is_rate else 1)
-        return plane(function.name, ranges, rises * sizes[:, None])
+        sizes = np.array([self._sizes[function.name, result] for result in range(len(rises))])
+        # Of a signal far from zero, only a small part moves.
+        moving = np.min(self.records.output_scales / [self._sizes[name] for name in self.blank.outputs])
+        return plane(function.name, ranges, rises * sizes[:, None] * moving)
 
 
 def _trained(candidate: Candidate) -> Candidate:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from knotwork.dynamics.grey_box.form import GreyBox
+from knotwork.dynamics.grey_box.functions import SplineFunction
 from knotwork.dynamics.grey_box.homing import Homing
 from knotwork.dynamics.grey_box.shapes import ShapedLoss, prepared
 from knotwork.dynamics.knowledge.demands import Demands, obeyed
@@ -18,7 +19,7 @@ from knotwork.dynamics.records import Experiment, Records
 from knotwork.dynamics.running.states import typical_of
 from knotwork.dynamics.simulation_loss import Penalty, SimulationLoss
 from knotwork.knowledge.resolve import Knowledge
-from knotwork.training.levenberg_marquardt import Problem, Training
+from knotwork.training.levenberg_marquardt import LEAST_DAMPING, Problem, Training
 from knotwork.values import Array
 
 CAUTIONS = (0.5, 1.0)
@@ -28,8 +29,8 @@ LEAST_VARIANCE = 1e-20
 _ANCHOR_ROWS = 12
 _FAR = 3.0
 """An error of this many standard deviations says nothing more about the parameters than that the run has failed."""
-_NULL = 1e-13
-"""Directions of the scaled Gauss-Newton matrix this much weaker than the strongest are rounding."""
+_NULL = 1e-15, 1e-13
+"""Directions of the scaled Gauss-Newton matrix this much weaker than the strongest are, or may be, rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +62,12 @@ class Windows:
         return bool(np.all(self.length >= max(map(len, self.records.experiments))))
 
     @functools.cached_property
-    def damping(self) -> float:
-        """The factor of a signal far from zero acts almost as a constant. The usual damping hides the difference."""
+    def faintness(self) -> float:
+        """The factor of a signal far from zero acts almost as a constant. The data show the difference this weakly."""
         records = self.records
         centres = np.nanmean(np.hstack([records.u, records.y]), axis=0)
         offset = np.abs(centres / np.append(records.input_scales, records.output_scales)).max()
-        return 1e-2 / np.clip(offset / 10, 1, 1e6) ** 2
+        return 1 / max(offset, 1) ** 2
 
     def read_states(self, form: GreyBox) -> Array:
         experiments = enumerate(self.records.experiments)
@@ -158,6 +159,12 @@ class Candidate:
         blocks = [self.strengths[each.name] * each.roughness().T @ each.roughness() for each in self.form.functions]
         return block_diag(np.zeros((len(self.form.parameters),) * 2), *blocks)
 
+    @property
+    def _smoothing(self) -> Penalty:
+        """Measured from each spline's level, which it does not charge for but would lose its digits to."""
+        levels = [function.level() for function in self.form.functions]
+        return Penalty(self.penalty, np.concatenate([self.form.parameters, *levels]))
+
     @functools.cached_property
     def trajectory(self) -> Array:
         """The state before each row of the windows, as far as the simulation is finite."""
@@ -206,11 +213,16 @@ class Candidate:
         if not math.isfinite(self.error):
             return self
         smoothed = any(len(function.roughness()) for function in self.form.functions)
-        penalties = [Penalty(self.penalty), *self._homing()] if smoothed else self._homing()
+        penalties = [self._smoothing, *self._homing()] if smoothed else self._homing()
+        # Short runs are nearly linear in splines' weights. Damped steps would stop early, where the offsets decide.
+        is_linear = smoothed and all(isinstance(function, SplineFunction) for function in self.form.functions)
+        damping = max(
+            (1e-6 if is_linear and not self.windows.are_whole else 1e-2) * self.windows.faintness, LEAST_DAMPING
+        )
         for anchors, pull in [*self._anchors(), (self.states, 0.0)]:
             loss = replace(self, states=anchors)._shaped_loss(penalties=penalties, state_pull=pull)
             loss.start[self.form.n_trainable :] = self.states[:, self.free_states].ravel()
-            form, states, _ = loss.train(Training(iterations, tolerance, damping=self.windows.damping))
+            form, states, _ = loss.train(Training(iterations, tolerance, damping=damping))
             moved = replace(self, form=form, states=states)
             # The first rows can mislead about a hidden state, and holding on to them then wrecks the fit.
             if moved.error < 1.5 * self.error:
@@ -227,7 +239,7 @@ class Candidate:
 
     def meeting(self, demands: Demands) -> "Candidate | None":
         """Trained until its steady states are as demanded, within its bounds and shapes, if that can be done."""
-        loss = self.loss(ShapedLoss, penalties=[Penalty(self.penalty), *self._homing()])
+        loss = self.loss(ShapedLoss, penalties=[self._smoothing, *self._homing()])
         assert isinstance(loss, ShapedLoss)
         loss.obey(self.knowledge)
         found = obeyed(loss, demands, Resting(self.form, typical_of(self.trajectory)), self._weight, loss.constraints)
@@ -252,7 +264,7 @@ class Candidate:
 
     def _roughness(self, moved: "Candidate") -> dict[str, float]:
         """MacKay's update: the sum of squared bends over the number of them that the data determine."""
-        covariance, _ = inverse(moved.information, self.penalty)
+        covariance, _ = inverse(moved.information, self.penalty, self.windows.faintness)
         roughness = {}
         for function in moved.form.functions:
             place, rows = moved.form.places[function.name], function.roughness()
@@ -263,13 +275,13 @@ class Candidate:
         return roughness
 
 
-def inverse(information: Array, penalty: Array) -> tuple[Array, Array]:
+def inverse(information: Array, penalty: Array, faintness: float) -> tuple[Array, Array]:
     """The pseudo-inverse of the two together, and each unknown's share in the directions that nothing determines."""
     matrix = information.copy()
     matrix[: len(penalty), : len(penalty)] += penalty
     scale = 1 / np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1.0))
     values, vectors = np.linalg.eigh(matrix * scale * scale[:, None])
-    known = values > _NULL * values.max(initial=0.0)
+    known = values > np.clip(1e-3 * faintness, *_NULL) * values.max(initial=0.0)
     roots = vectors[:, known] * scale[:, None] / np.sqrt(values[known])
     return roots @ roots.T, (vectors[:, ~known] ** 2).sum(axis=1)
 
