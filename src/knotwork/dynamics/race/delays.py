@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from knotwork.dynamics.race.course import Course
 from knotwork.dynamics.race.linear import linear_models
 from knotwork.dynamics.race.plan import Plan
 from knotwork.dynamics.race.priors import inverse
+from knotwork.dynamics.race.rest import MOST_MOVES
 from knotwork.dynamics.records import Experiment
 from knotwork.values import Array
 
@@ -33,7 +35,7 @@ def choose_delays(course: Course, plan: Plan) -> tuple[int, ...]:
         return found
 
     def trial(delays: tuple[int, ...]) -> tuple[float, int]:
-        shifted = course.delayed(delays, max(found))
+        shifted = course.delayed(delays, unknown_rows(course, found))
         if plan.lags:
             return shifted.rank(baseline_of(shifted, plan).best), -max(delays)
         models = linear_models(shifted, min(3 + 2 * course.y.shape[1], most_order(course)), steps=15)
@@ -47,6 +49,21 @@ def choose_delays(course: Course, plan: Plan) -> tuple[int, ...]:
         if rank < best_rank - 0.04 or (smaller and rank < best_rank + 0.02):
             best, best_rank, best_order = delays, rank, order
     return best
+
+
+def unknown_rows(course: Course, delays: Sequence[int]) -> int:
+    """How many first rows answer to inputs from before the record.
+
+    An input that is only bumped, and not before its dead time has passed, is taken to have been still. Its dead time
+    must not cost the rows in which another input was tested.
+    """
+
+    def was_still(signal: Array, delay: int) -> bool:
+        moves = np.flatnonzero(np.diff(signal))
+        return len(moves) <= MOST_MOVES and bool(np.all(moves >= delay))
+
+    pairs = [pair for piece in course.pieces for pair in zip(piece.u.T, delays, strict=True)]
+    return max((delay for signal, delay in pairs if not was_still(signal, delay)), default=0)
 
 
 def find_delays(course: Course) -> tuple[int, ...]:
@@ -64,6 +81,9 @@ def find_delays(course: Course) -> tuple[int, ...]:
     delays = [0] * n_inputs
     if longest < 2:
         return tuple(delays)
+    if np.count_nonzero(np.diff(course.u, axis=0), axis=0).min(initial=len(course)) <= MOST_MOVES:
+        # A held-out block could hide the whole response to an input that is only bumped.
+        course = course.whole()
     pieces = [_preceded(piece, longest + width, width) for piece in course.pieces]
     shorter = [longest >> halvings for halvings in range(6, 0, -1) if longest >> halvings >= 8]
     for reach, signal in itertools.product(
