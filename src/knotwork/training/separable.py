@@ -77,10 +77,10 @@ class SquaredLoss:
         """The best weights for the network's basis as it stands."""
         count = len(network.linear)
         limits.require_within("the number of weights", count, limits.SOLVED_WEIGHTS)
-        products, moment, kept = np.zeros((count, count)), self._prior_moment, []
+        products, moment, kept = np.zeros((count, count)), np.zeros(count) + self._prior_moment, []
         for chunk, design in self.designs(network):
             products += gram(design, chunk.weights)
-            moment = moment + (chunk.weights * chunk.y) @ design
+            moment += (chunk.weights * chunk.y) @ design
             kept = [(chunk, design)] if chunk is self.samples else []
         matrix = products if self.penalty is None else products + self.penalty.matrix
         if self.ridge > FIRM * products.trace():

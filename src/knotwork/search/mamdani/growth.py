@@ -12,7 +12,7 @@ import numpy as np
 
 from knotwork import effort
 from knotwork.models.rules import OPEN
-from knotwork.search.mamdani.boxes import Tuner, size_of, uncovered
+from knotwork.search.mamdani.boxes import UNSPOKEN, Tuner, size_of, spoken, uncovered
 from knotwork.search.refine import refine_and_prune
 from knotwork.search.task import Task
 from knotwork.training.levenberg_marquardt import Training
@@ -78,8 +78,21 @@ def grow_rules(first: Array, tuner: Tuner, task: Task, most: int, exactly: bool)
     best, history = refine_and_prune(
         start, refine, lambda state: state, max_rounds=2 * most, patience=4, tolerance=PROGRESS
     )
+    # Premises come up to three at a time, so one on an input that does not matter can ride in with the others.
+    while spoken(best.points).any() and not effort.exhausted():
+        fewer = scored(_without_weakest_input(best.points, tuner), SETTLE)
+        if not fewer.score < best.score:
+            break
+        best = fewer
     front = {len(each.points): each.points for each in sorted(passed, key=lambda each: -each.error)}
     return Found(best.points, history, [front[size] for size in sorted(front)])
+
+
+def _without_weakest_input(points: Array, tuner: Tuner) -> Array:
+    """The rules less all premises on the input whose loss raises the error least before training."""
+    samples, inputs = tuner.rows.kept, np.flatnonzero(spoken(points).any(axis=0))
+    trials = (np.where(np.arange(points.shape[1])[:, None] == index, UNSPOKEN, points) for index in inputs)
+    return min(trials, key=lambda trial: samples.mean_square(samples.y - tuner.fitted(trial)[0]))
 
 
 class Steps:
