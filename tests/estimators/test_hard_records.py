@@ -5,7 +5,9 @@ import pytest
 from scipy.signal import lfilter
 
 import knotwork as kw
+from knotwork.dynamics.forms.narx import Narx
 from knotwork.dynamics.race.heats import Heats
+from knotwork.dynamics.race.stress import Stress
 
 
 def steps(rng, rows, hold):
@@ -78,3 +80,13 @@ def test_the_race_ends_early_only_when_the_errors_are_noise(monkeypatch):
         kw.identify(u, lag(u) + noise, n_jobs=1)
         trials.append(sum(counts))
     assert trials[0] < trials[1]
+
+
+def test_the_next_best_take_the_place_of_finalists_that_run_away(monkeypatch):
+    monkeypatch.setattr("knotwork.dynamics.race.run._affordable", lambda *_: 1)
+    monkeypatch.setattr(Stress, "holds", lambda _, form, state: not isinstance(form, Narx))
+    rng = np.random.default_rng(0)
+    u = steps(rng, 300, 4)
+    product = lfilter([0, 0.4], [1, -0.6], u + 0.5 * u * np.roll(u, 1))
+    summary = kw.identify(u, product + rng.normal(0, 0.01, 300), effort=0.5, n_jobs=1).summary()
+    assert "hidden-state" in summary.splitlines()[0] and "ran away" in summary

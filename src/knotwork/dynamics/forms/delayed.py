@@ -77,3 +77,7 @@ def with_delays(form: Form, delays: Sequence[int]) -> Form:
 
 def without_delays(form: Form) -> Form:
     return form.inner if isinstance(form, Delayed) else form
+
+
+def is_linear(form: Form) -> bool:
+    return without_delays(form).describe().startswith("linear")

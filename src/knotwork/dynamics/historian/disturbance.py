@@ -14,7 +14,7 @@ import numpy as np
 from scipy import linalg
 
 from knotwork import effort
-from knotwork.dynamics.forms.delayed import with_delays, without_delays
+from knotwork.dynamics.forms.delayed import is_linear, with_delays, without_delays
 from knotwork.dynamics.forms.state_space import StateSpace
 from knotwork.dynamics.historian.feedback import Loop
 from knotwork.dynamics.historian.pace import Answer, answer, changes
@@ -228,8 +228,7 @@ def undisturbed(model: DynamicModel, records: Records, plan: Plan, loops: Sequen
     fits = 0 < n_inputs * len(records.outputs) <= _MOST_GAINS and n_inputs <= (plan.n_states or n_inputs) <= _MOST_GAINS
     if not (open_to_it and fits) or sum(map(len, pieces)) < _FEWEST_ROWS or effort.exhausted():
         return model
-    winner = without_delays(model.form)
-    linear, integrates = winner.describe().startswith("linear"), getattr(winner, "integrators", 0)
+    linear, integrates = is_linear(model.form), getattr(without_delays(model.form), "integrators", 0)
     some, scaling = records.having(pieces), Scaling.of(records)
     errors = _errors(model, pieces, model.warmup)
     if errors is not None and (np.concatenate(errors).std(axis=0) < 0.01 * scaling.output_scales).all():

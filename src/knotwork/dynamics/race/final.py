@@ -19,6 +19,7 @@ from knotwork.dynamics.race.plan import Plan
 from knotwork.dynamics.race.stress import Stress
 
 RESTLESS_PRICE = 0.4
+RAN_AWAY = "ran away on hard inputs"
 
 
 class Finalist(NamedTuple):
@@ -43,7 +44,7 @@ class Final:
     def judge(self, finalists: Sequence[Finalist], linear: Finalist) -> tuple[Finalist, list[Contender]]:
         """The winner, and a line for it and for each of its nearest rivals."""
         finalists = [each for each in finalists if np.isfinite(each.entrant.error)]
-        tamed = [self._tamed(each) for each in finalists]
+        tamed = [self.tamed(each) for each in finalists]
         wild = [each for each, tame in zip(finalists, tamed, strict=True) if tame is None]
         safe = [each for each in tamed if each is not None]
         if not safe and wild and self.stress and self.plan.form == "narx":
@@ -51,7 +52,7 @@ class Final:
             safe = [
                 first._replace(entrant=self.course.enter(self.stress.walled(first.entrant.form), first.entrant.states))
             ]
-        runaways = [each.line("ran away on hard inputs") for each in wild[:2]]
+        runaways = [each.line(RAN_AWAY) for each in wild[:2]]
         if not safe:
             return linear, [linear.line("chosen"), *runaways]
         first, *others = self._by_risk(safe)
@@ -64,7 +65,7 @@ class Final:
         beaten = [each.line(reason) for each, reason in zip(others[:3], reasons, strict=False)]
         return first, [first.line("chosen"), *beaten, *runaways, linear.line("the best linear model")]
 
-    def _tamed(self, finalist: Finalist) -> Finalist | None:
+    def tamed(self, finalist: Finalist) -> Finalist | None:
         """The finalist with the first way of going on beyond its knots that does not run away."""
         entrant, course = finalist.entrant, self.course
         forms = narx_search.tamings(entrant.form) if isinstance(entrant.form, Narx) else hidden.tamings(course, entrant)

@@ -9,13 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from knotwork import effort
-from knotwork.dynamics.forms.delayed import without_delays
+from knotwork.dynamics.forms.delayed import is_linear, without_delays
 from knotwork.dynamics.forms.narx import Lag, lags_up_to
 from knotwork.dynamics.model import DynamicModel
 from knotwork.dynamics.race.baseline import Baseline, is_at_wall
 from knotwork.dynamics.race.course import LEAST_ERROR, Course
 from knotwork.dynamics.race.drift import steady_drift, without_drift
-from knotwork.dynamics.race.final import Finalist
+from knotwork.dynamics.race.final import RAN_AWAY, Finalist
 from knotwork.dynamics.race.heats import Heats
 from knotwork.dynamics.race.plan import Plan
 from knotwork.dynamics.race.rates import drift_between, integrating_outputs, rates_of, summed
@@ -41,7 +41,7 @@ def _race_level(records: Records, plan: Plan, rises: Array) -> DynamicModel | No
         return None
     model = _race(level)
     # What a linear model took for a drift may be the work of a curve.
-    if not without_delays(model.form).describe().startswith("linear"):
+    if not is_linear(model.form):
         plain = _race(Venue.of(records, plan))
         if np.log(plain.noise / model.noise).mean() < 0:
             return plain
@@ -59,17 +59,25 @@ def _race(venue: Venue) -> DynamicModel:
     longer = len(middle) > 1.5 * len(venue.search)
     if plan.form != "linear" and venue.baseline.best.held_error > 10 * LEAST_ERROR:
         _search(heats, venue.baseline, budget * (0.5 if longer else 0.85))
-    searched = heats.lanes
-    if longer and searched:
-        heats.move(middle, _affordable(heats, middle, 0.12 * budget), 15)
-        heats.enter([])
-        heats.improve(0.8 * budget, 3, 2)
-    effort.report("training the finalists on all rows")
-    tested_on, tested = heats.course, heats.lanes
-    heats.move(
-        venue.final, _affordable(heats, venue.final, 0.15 * budget), 30 if len(venue.final) < MIDDLE_ROWS else 10
-    )
-    return venue.decide(tested_on, list(map(Finalist, heats.lanes, tested)), searched)
+    searched, spent = heats.lanes, heats.spent
+
+    def finished(heats: Heats) -> DynamicModel:
+        if longer and searched:
+            heats.move(middle, _affordable(heats, middle, 0.12 * budget), 15)
+            heats.enter([])
+            heats.improve(0.8 * budget, 3, 2)
+        effort.report("training the finalists on all rows")
+        tested_on, tested, steps = heats.course, heats.lanes, 30 if len(venue.final) < MIDDLE_ROWS else 10
+        heats.move(venue.final, _affordable(heats, venue.final, 0.15 * budget), steps)
+        return venue.decide(tested_on, list(map(Finalist, heats.lanes, tested)), searched)
+
+    model = finished(heats)
+    # If all the finalists ran away, one that they beat is still likely to be far better than the linear model.
+    runaways = tuple(each for each in model.contenders if each.verdict == RAN_AWAY)
+    if runaways and is_linear(model.form) and (reserves := venue.tame_among(searched[len(heats.lanes) :])):
+        model = finished(Heats(venue.search, plan, venue.baseline.slowest, lanes=reserves, spent=spent))
+        return model.replace(contenders=(*model.contenders, *runaways))
+    return model
 
 
 def _race_rates(venue: Venue) -> DynamicModel:

@@ -13,7 +13,7 @@ from knotwork.dynamics.forms.state_space import StateSpace
 from knotwork.dynamics.model import Contender, DynamicModel
 from knotwork.dynamics.race.baseline import Baseline, baseline_of, unstable_horizon
 from knotwork.dynamics.race.course import Course, Entrant
-from knotwork.dynamics.race.delays import choose_delays
+from knotwork.dynamics.race.delays import choose_delays, unknown_rows
 from knotwork.dynamics.race.final import Final, Finalist
 from knotwork.dynamics.race.heats import retrained
 from knotwork.dynamics.race.linear import as_state_space
@@ -71,7 +71,7 @@ class Venue:
         ):
             full = full.restarting(unstable_horizon(full.excerpt(rows)))
         delays = choose_delays(full.excerpt(rows), plan)
-        full = full.delayed(delays, max(delays, default=0))
+        full = full.delayed(delays, unknown_rows(full, delays))
         search = full.excerpt(rows)
         effort.report("fitting linear models")
         baseline = baseline_of(search, plan)
@@ -102,6 +102,12 @@ class Venue:
             notes.append("The model is linear: no curve or term both helped and stayed bounded.")
         scores = self._held_scores(tested_on, winner.tested)
         return self._model(winner.entrant).replace(scores=scores, contenders=tuple(lines), notes=tuple(notes))
+
+    def tame_among(self, entrants: Sequence[Entrant]) -> list[Entrant]:
+        """Those of the search's entrants that do not run away."""
+        stress = Stress(self.search, self.baseline.best, self.baseline.integrates)
+        final = Final(self.search, self.search, stress, self.plan)
+        return [each for each in entrants if final.tamed(Finalist(each, each))]
 
     def _notes(self, winner: Entrant) -> list[str]:
         notes = []
