@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 import knotwork as kw
 from benchmarks.historian_plants import lagged, loop, steps, wander, week
@@ -117,6 +118,14 @@ def test_only_a_slow_plant_is_resampled(rng):
 def test_a_long_record_of_a_quick_plant_is_not_resampled(rng, hold, lag, delay):
     u = steps(rng, 300_000, hold)
     assert working_stride(records_of(u, lagged(u, lag, delay) + 0.02 * rng.normal(size=len(u)))) == 1
+
+
+def test_an_inverse_response_sets_the_step_and_a_noisy_controller_does_not(rng):
+    u, noise = steps(rng, 120_000, 600), rng.normal(size=120_000)
+    assert working_stride(records_of(u, 2 * lagged(u, 300, 1) - lagged(u, 30, 1) + 0.02 * noise)) == 1
+    pole, setpoint = np.exp(-1 / 400), steps(rng, 120_000, 2000)
+    valve = lfilter([2, -2 * pole], [1, 2 - 3 * pole], setpoint - 0.1 * noise)
+    assert working_stride(records_of(valve, lfilter([0, 1 - pole], [1, -pole], valve) + 0.1 * noise)) > 10
 
 
 @pytest.mark.parametrize(("resample", "step"), [(8, 8), ("12s", 12), (9.0, 8), (False, 4)])

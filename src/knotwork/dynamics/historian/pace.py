@@ -68,21 +68,26 @@ def working_stride(records: Records) -> int:
 
 
 def _quickest_lag(records: Records) -> float:
-    """Long blocks come first, and shorter ones while the lag is too quick to be seen in them."""
-    stride = max(len(records) // 1_000, 2)
+    """Long blocks come first, and shorter ones until they are as short as the step, or too noisy to show anything."""
+    stride, lag = max(len(records) // 1_000, 2), 0.0
     while True:
         inputs, outputs = changes(first_rows(records.experiments, stride * _SCANNED_ROWS), stride)
-        lag = min(_lag_seen(inputs, effect) for effect in outputs.T)
-        if lag >= _BLOCKS_IN_A_LAG or stride < STEPS_IN_A_LAG:
-            return stride * lag
+        seen = float(np.min([_lag_seen(inputs, effect, bool(lag)) for effect in outputs.T]))
+        if np.isnan(seen) and lag:
+            return lag
+        lag = stride * seen if seen >= _BLOCKS_IN_A_LAG else 0.0
+        if seen >= STEPS_IN_A_LAG or stride < STEPS_IN_A_LAG:
+            return lag
         stride //= 4
 
 
-def _lag_seen(inputs: Array, effect: Array) -> float:
-    """The quickest clear lag of one output, in blocks. A quick plant answers within the block."""
+def _lag_seen(inputs: Array, effect: Array, is_slow: bool) -> float:
+    """The quickest clear lag of one output in blocks, or NaN. A quick plant answers within the block."""
     clear = [found for cause in inputs.T if (found := answer(cause[1:], effect[:-1])).clarity > 5]
+    # Beside a slow answer, an instant one in short blocks is mostly a controller that passes the noise on.
+    clear = [each for each in clear if not is_slow or each.delay or each.lag > 0.4]
     if not clear:
-        return 0.0
+        return np.nan
     # Where inputs move faster than the blocks, a quick plant's changes also match a slow lag. But such a lag would
     # carry the output much further in many blocks than in one.
     level, explained = np.cumsum(effect), max(each.clarity for each in clear) ** 2 / len(effect) * effect.var()
