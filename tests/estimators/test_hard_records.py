@@ -90,3 +90,12 @@ def test_the_next_best_take_the_place_of_finalists_that_run_away(monkeypatch):
     product = lfilter([0, 0.4], [1, -0.6], u + 0.5 * u * np.roll(u, 1))
     summary = kw.identify(u, product + rng.normal(0, 0.01, 300), effort=0.5, n_jobs=1).summary()
     assert "hidden-state" in summary.splitlines()[0] and "ran away" in summary
+
+
+def test_an_input_that_moves_only_late_in_a_long_record_gets_its_own_lag():
+    rng = np.random.default_rng(1)
+    u = np.column_stack([steps(rng, 40_000, 20), 0.3 * steps(rng, 40_000, 20)])
+    u[:39_000, 1], u[39_000:, 0] = 0, u[39_000:, 0] / 3
+    y = lag(u[:, 0], 0.7, 1) + lag(u[:, 1], 0.95, 8)
+    plant = kw.identify(u, y + rng.normal(0, 0.01, len(y)), form="linear")
+    assert np.abs(plant.simulate(u, y_init=y[:30]) - y).max() < 0.03

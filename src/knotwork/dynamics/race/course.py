@@ -122,7 +122,7 @@ class Course:
         return Course(pieces, tuple(self.held[at][skip:] for at in kept), self.horizon)
 
     def excerpt(self, rows: int, most_pieces: int = MOST_PIECES) -> "Course":
-        """About so many rows: the liveliest few windows, with held-out blocks of their own."""
+        """About so many rows: the liveliest few windows, in which every input moves, with their own held-out blocks."""
         if len(self) <= rows * 1.25 and len(self.pieces) <= most_pieces:
             return self
         length = max(rows // 4, len(self) // 400)
@@ -133,7 +133,12 @@ class Course:
         ]
         found.sort(key=lambda pair: -len(pair[0]) * float(np.nan_to_num(pair[0].filled).var(axis=0).sum()))
         count = min(int(np.searchsorted(np.cumsum([len(piece) for piece, _ in found]), rows)) + 1, most_pieces)
-        chosen = sorted(found[:count], key=lambda pair: (pair[0].source, pair[0].first_row))
+        # An input that moves only while the outputs are calm would otherwise get no dead time and no lag of its own.
+        moves, places = np.array([piece.u.std(axis=0) * len(piece) ** 0.5 for piece, _ in found]), list(range(count))
+        for own in moves.T:
+            if own[places].max() < 0.2 * own.max():
+                places.append(int(own.argmax()))
+        chosen = sorted((found[at] for at in places), key=lambda pair: (pair[0].source, pair[0].first_row))
         restored = [replace(piece, weights=piece.weights + held) for piece, held in chosen]
         return Course.of(restored, bool(self.held_weights.any()), self.horizon)
 
