@@ -9,8 +9,9 @@ from knotwork.knowledge.penalties import penalties_of
 from knotwork.models.network import Network, Separable
 from knotwork.search.anova.design import anova
 from knotwork.search.task import Designer, Fit, Task
-from knotwork.training.integral import Integral, MixedLoss
+from knotwork.training.integral import Integral, MixedLoss, span_nodes
 from knotwork.training.quadrature import NODES, integration_rows
+from knotwork.training.samples import Samples
 from knotwork.training.separable import train
 
 TREND_ROWS = 2_000
@@ -47,7 +48,10 @@ def design_with_loss(design: Designer, task: Task) -> Fit:
         raise SettingError(f'the rule {loss.rule!r} cannot train a {fit.network.describe()}; use loss="integral"')
     solved, outcome = train(fit.network, mixed, task.training, task.seed)
     note = f"Then trained by the {loss.rule} rule for {outcome.iterations} steps, to a cost of {solved.cost:.6g}."
-    if rows.error(solved.network) > max(rows.error(fit.network) * COLLAPSE, rows.variance / COLLAPSE):
+    # A spike can hide between fixed rows, but not from nodes that follow the network's own widths.
+    nodes, masses = span_nodes(solved.network, mixed.box)
+    error = max(rows.error(solved.network), Samples(nodes, fit.network.predict(nodes), masses).error(solved.network))
+    if error > max(rows.error(fit.network) * COLLAPSE, rows.variance / COLLAPSE):
         raise DataError(f'under the rule {loss.rule!r} the model ran away between the samples; use loss="integral"')
     return Fit(solved.network, notes=(*fit.notes, note), history=fit.history)
 
