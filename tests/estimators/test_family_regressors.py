@@ -95,9 +95,9 @@ def test_a_given_size_fits_reads_as_rules_and_is_saved(model, tmp_path):
 
 @each(SIZED)
 def test_units_do_not_matter(model):
-    (X, y), model = surface(80), clone(model).set_params(training=kw.Training(max_iterations=8))
+    (X, y), model = surface(80), clone(model)
     plain, moved = clone(model).fit(X, y).predict(X), X * [1e-9, 1e9] + [0, 1e15]
-    assert model.fit(moved, 1e-9 * (y + 1e6)).predict(moved) * 1e9 - 1e6 == pytest.approx(plain, abs=2e-3)
+    assert model.fit(moved, 1e-9 * (y + 1e6)).predict(moved) * 1e9 - 1e6 == pytest.approx(plain, abs=1e-6 * y.std())
 
 
 @each(AUTOMATIC)

@@ -41,7 +41,7 @@ def test_units_do_not_matter(scale, offset, rng):
     X, y = surface(rng, 100)
     plain = kw.MamdaniRegressor(max_rules=4).fit(X, y).predict(X)
     other = kw.MamdaniRegressor(max_rules=4).fit(X * scale + offset, y * scale + offset).predict(X * scale + offset)
-    np.testing.assert_allclose((other - offset) / scale, plain, atol=2e-3)
+    np.testing.assert_allclose((other - offset) / scale, plain, rtol=0, atol=1e-6 * y.std())
 
 
 def test_categories_stay_whole(rng):

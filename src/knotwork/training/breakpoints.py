@@ -28,7 +28,7 @@ class TuningRows:
     def __init__(self, samples: Samples, held_share: float = 0.0, seed: int = 0) -> None:
         self.kept, self.held = samples.split(held_share, seed)
         X, table = self.kept.X, np.column_stack([self.kept.X, self.kept.y])
-        require(np.abs(X).max() < OPEN / 1e3, f"rules need inputs below {OPEN / 1e3:g}: use another unit")
+        require_closed(X)
         self.lows, self.highs, self.middle = table.min(axis=0), table.max(axis=0), X.mean(axis=0)
         """Of each input, then of the target."""
         self.units = np.where(self.highs > self.lows, self.highs - self.lows, np.abs(self.highs) + (self.highs == 0))
@@ -36,6 +36,11 @@ class TuningRows:
         self.probes = _probes(X)
         self.places = np.asfortranarray(np.vstack([X, self.probes, self.held.X]))
         """The rows, then the other points on which rules that fire must go on doing so."""
+
+
+def require_closed(X: Array) -> None:
+    """Inputs must stay far from the number that marks an open side."""
+    require(np.abs(X).max() < OPEN / 1e3, f"rules need inputs below {OPEN / 1e3:g}: use another unit")
 
 
 def _probes(X: Array) -> Array:

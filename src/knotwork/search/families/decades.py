@@ -8,19 +8,12 @@ import numpy as np
 
 from knotwork.models.clusters import LOG_WIDTH_LIMIT
 from knotwork.models.coding import Coding
+from knotwork.search.standard import narrowest
 from knotwork.values import Array
 
 FEWEST_VALUES = 30
 CROWDED, NESTED = 0.3, 15.0
 """Half of the values lie within this many deviations, and a tenth within a stretch so many times narrower still."""
-
-
-def _narrowest(values: Array, share: float) -> tuple[float, float]:
-    """The middle value and the width of the narrowest stretch that holds this share of some sorted values."""
-    count = int(share * len(values))
-    widths = values[count:] - values[:-count]
-    at = int(widths.argmin())
-    return values[at + count // 2], widths[at]
 
 
 def crowding(coding: Coding, X: Array) -> tuple[Array, Array]:
@@ -30,8 +23,8 @@ def crowding(coding: Coding, X: Array) -> tuple[Array, Array]:
     """
     places, depths = np.zeros((2, coding.width))
     for at, values in enumerate(map(np.unique, coding.features(X))):
-        if len(values) >= FEWEST_VALUES and (half := _narrowest(values, 0.5)[1]) < CROWDED:
-            place, tenth = _narrowest(values, 0.1)
+        if len(values) >= FEWEST_VALUES and (half := narrowest(values, 0.5)[1]) < CROWDED:
+            place, tenth = narrowest(values, 0.1)
             if NESTED * tenth < half:
                 places[at], depths[at] = place, min(-np.log(tenth), LOG_WIDTH_LIMIT)
     return places, depths

@@ -1,5 +1,6 @@
 """The search that RBF, Takagi-Sugeno and perceptron networks share: train, enlarge, and keep the best size."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -15,8 +16,10 @@ from knotwork.knowledge.resolve import Knowledge
 from knotwork.models.coding import Coding
 from knotwork.models.network import Network
 from knotwork.search.families.decades import crowding
+from knotwork.search.families.restore import restored, restored_weights
 from knotwork.search.finish import finish
 from knotwork.search.refine import refine_and_prune
+from knotwork.search.standard import StandardTask, Units
 from knotwork.search.task import Fit, Task
 from knotwork.training.evidence import LEAST_NOISE
 from knotwork.training.regularised import Prior, Strengths, Tuned, train_regularised
@@ -57,21 +60,15 @@ class Stage:
 def coding_of(task: Task, inputs: Sequence[int] | None = None) -> Coding:
     """The features of some inputs, or of all, less those that never change. One that crowds is centred there."""
     chosen = range(len(task.columns)) if inputs is None else inputs
-    # A set point that was computed in two ways differs in its last digits, and is still a constant.
-    varying = [at for at in chosen if not math.isclose(task.columns[at].low, task.columns[at].high, rel_tol=1e-14)]
-    some = task.samples.at_most(FINAL_ROWS, task.seed)
-    coding = Coding.learn(some.X, varying, [column.levels for column in task.columns], some.weights)
-    places = crowding(coding, search_rows(task).X)[0][coding.starts[:-1]]
+    varying = [at for at in chosen if task.columns[at].low < task.columns[at].high]
+    coding = Coding.learn(task.samples.X, varying, [column.levels for column in task.columns], task.samples.weights)
+    places = crowding(coding, task.samples.X)[0][coding.starts[:-1]]
     return coding.replace(origins=coding.origins + places * coding.scales)
 
 
-def search_rows(task: Task) -> Samples:
-    return task.samples.at_most(SEARCH_ROWS, task.seed)
-
-
-def largest_size(task: Task, parameters_each: int, most: int) -> int:
+def largest_size(task: StandardTask, parameters_each: int, most: int) -> int:
     """The largest automatic size: at most `most`, and within what the rows and the effort allow."""
-    parameters = min(SEARCH_PARAMETERS, round(task.samples.weights.sum()))
+    parameters = min(SEARCH_PARAMETERS, round(task.given.samples.weights.sum()))
     return max(min(most, parameters // max(parameters_each, 1)), 2)
 
 
@@ -101,52 +98,57 @@ def settle(proposal: Proposal, task: Task, steps: int, strengths: Strengths | No
     return Stage(tuned, prior, tuned.evidence + UNIT_COST * (network.n_rules or len(network.linear)))
 
 
-def conclude(stage: Stage, task: Task) -> Fit:
-    """Train a stage for as long as that pays, and give it its final weights."""
-    some = replace(task, samples=task.samples.at_most(FINAL_ROWS, task.seed))
+def conclude(stage: Stage, task: StandardTask) -> Fit:
+    """Train a stage for as long as that pays, and give it the user's units and its final weights."""
+    some, units = replace(task, samples=task.more_rows(FINAL_ROWS)), task.units
     steps = task.training.max_iterations * SEARCH_ROWS // max(len(some.samples), SEARCH_ROWS)
     if not effort.exhausted():
         longer = settle((stage.tuned.network, stage.prior), some, steps, stage.tuned.strengths)
         comparable = len(some.samples) <= SEARCH_ROWS
         stage = stage if comparable and stage.score < longer.score else longer
-    fit = finish(stage.tuned.network, task, stage.tuned.penalty)
-    whole = stage.tuned.root is not None and isinstance(task.penalty, str) and some.samples is task.samples
-    return replace(fit, leverage=stage.tuned.leverage) if whole else fit
+    network, penalty = stage.tuned.network, stage.tuned.penalty
+    penalty = penalty and penalty._replace(centre=restored_weights(penalty.centre, network.level, units))
+    fit = finish(restored(network, units), task.given, penalty)
+    whole = stage.tuned.root is not None and isinstance(task.penalty, str) and len(task.given.samples) <= FINAL_ROWS
+    return replace(fit, leverage=functools.partial(_leverage, stage.tuned, units)) if whole else fit
 
 
-def search_sizes(first: First, enlarge: Enlarge, coding: Coding, task: Task, to_the_end: bool = False) -> Fit:
+def _leverage(tuned: Tuned[Any], units: Units, rows: Samples) -> Array:
+    return tuned.leverage(units.standard(rows))
+
+
+def search_sizes(first: First, enlarge: Enlarge, coding: Coding, task: StandardTask, to_the_end: bool = False) -> Fit:
     """Enlarge while that pays, or with `to_the_end` until `enlarge` offers nothing, and keep the last.
 
     An input of the coding that spans decades may matter at every scale or at the coarsest alone, so both are searched.
     """
-    some = replace(task, samples=search_rows(task))
-    depths = crowding(coding, some.samples.X)[1]
-    best, history, stages = _climbed(first, enlarge, np.zeros(coding.width), some, to_the_end)
+    depths = crowding(coding, task.samples.X)[1]
+    best, history, stages = _climbed(first, enlarge, np.zeros(coding.width), task, to_the_end)
     if depths.any() and not effort.exhausted():
-        deep = _climbed(first, enlarge, depths, some, to_the_end)
+        deep = _climbed(first, enlarge, depths, task, to_the_end)
         if deep[0].score < best.score:
             best, history, stages = deep
-    front = tuple(stage.tuned.network for stage in stages if math.isfinite(stage.score))
+    front = tuple(restored(stage.tuned.network, task.units) for stage in stages if math.isfinite(stage.score))
     return replace(conclude(best, task), history=history, front=front)
 
 
 def _climbed(
-    first: First, enlarge: Enlarge, depths: Array, some: Task, to_the_end: bool
+    first: First, enlarge: Enlarge, depths: Array, task: Task, to_the_end: bool
 ) -> tuple[Stage, tuple[float, ...], list[Stage]]:
     """The best stage, the best score after each round, and all the stages."""
-    stages = [settle(first(depths), some, TRIAL_STEPS)]
+    stages = [settle(first(depths), task, TRIAL_STEPS)]
 
     def refine(stage: Stage) -> Stage | None:
         best = min(stages, key=lambda each: each.score)
         idle = len(stages) - 1 - stages.index(best)
         if best.score < math.inf and not to_the_end:
-            exact = best.tuned.mean_square <= LEAST_NOISE * some.samples.variance
-            if exact or (idle >= PATIENCE and not _patterned(best.tuned.network, some)):
+            exact = best.tuned.mean_square <= LEAST_NOISE * task.samples.variance
+            if exact or (idle >= PATIENCE and not _patterned(best.tuned.network, task)):
                 return None
         stuck = stage.tuned.mean_square > 0.8 * stages[-2:][0].tuned.mean_square
         if not (proposals := enlarge(stage.tuned.network, stuck, depths)):
             return None
-        stages.append(_enlarged(stage, proposals, some))
+        stages.append(_enlarged(stage, proposals, task))
         return stages[-1]
 
     while (to_the_end or math.isinf(stages[-1].score)) and not effort.exhausted() and refine(stages[-1]):
@@ -201,7 +203,6 @@ def most_useful(candidates: Array, design: Array, samples: Samples, count: int) 
     return chosen
 
 
-def best_of(starts: Sequence[Proposal], task: Task) -> Fit:
+def best_of(starts: Sequence[Proposal], task: StandardTask) -> Fit:
     """Try each start briefly, and train the best to the end."""
-    some = replace(task, samples=search_rows(task))
-    return conclude(min((settle(start, some, TRIAL_STEPS) for start in starts), key=lambda stage: stage.score), task)
+    return conclude(min((settle(start, task, TRIAL_STEPS) for start in starts), key=lambda stage: stage.score), task)

@@ -10,6 +10,7 @@ from knotwork.errors import SettingError, require_count
 from knotwork.models.perceptron import PerceptronNetwork, TanhLayer
 from knotwork.search.families import growth
 from knotwork.search.families.decades import local_scales
+from knotwork.search.standard import standardised
 from knotwork.search.task import Fit, Task
 from knotwork.training.regularised import Prior
 from knotwork.values import Array
@@ -20,13 +21,14 @@ RANDOM_STARTS = 3
 DEVIATION = 1.5
 
 
-def design_perceptron(task: Task, n_units: Any = None) -> Fit:
+def design_perceptron(given: Task, n_units: Any = None) -> Fit:
     layers = [] if n_units is None else list(n_units) if np.iterable(n_units) else [n_units]
     for count in layers:
         require_count("n_units", count)
     if n_units is not None and not layers:
         raise SettingError("n_units must name at least one layer")
-    coding, samples, rng = growth.coding_of(task), growth.search_rows(task), np.random.default_rng(task.seed)
+    task = standardised(given, growth.SEARCH_ROWS)
+    coding, samples, rng = growth.coding_of(task), task.samples, np.random.default_rng(task.seed)
     n_inputs, each = len(task.columns), coding.width + 2
 
     def propose(network: PerceptronNetwork, depths: Array) -> growth.Proposal:

@@ -13,6 +13,7 @@ from knotwork.models.clusters import Clusters
 from knotwork.models.coding import Coding
 from knotwork.models.rbf import RBFNetwork
 from knotwork.search.families import growth, scatter
+from knotwork.search.standard import StandardTask, standardised
 from knotwork.search.task import Fit, Task
 from knotwork.training.regularised import Prior
 from knotwork.values import Array
@@ -22,7 +23,7 @@ MOST_GAUSSIANS, MOST_FIXED_GAUSSIANS = 48, 256
 
 
 def design_rbf(
-    task: Task,
+    given: Task,
     n_centres: int | None = None,
     centres: Any = None,
     widths: Any = None,
@@ -35,25 +36,27 @@ def design_rbf(
     for name, value in (("normalised", normalised), ("bias", bias), ("free", False if free is None else free)):
         require_choice(name, value.item() if isinstance(value, np.bool_) else value, (True, False))
     normalised, free = bool(normalised), (centres is None and widths is None) if free is None else free
+    task = standardised(given, growth.SEARCH_ROWS, has_level=bias or normalised)
+    lows, spans = task.units.lows[:-1], task.units.spans[:-1]
     if not free:
         task = replace(task, training=task.training.replace(max_iterations=0))
-    coding, samples, rng = growth.coding_of(task), growth.search_rows(task), np.random.default_rng(task.seed)
+    coding, samples, rng = growth.coding_of(task), task.samples, np.random.default_rng(task.seed)
     if centres is not None or widths is not None:
         coding = _numeric_coding(task)
     widths = _in_order("widths", widths, task)
     if centres is not None:
-        centres = _given_centres(centres, task, n_centres)
+        centres = (_given_centres(centres, task, n_centres) - lows) / spans
         n_centres = len(centres)
     largest = _largest(task, n_centres, int(bias and not normalised), coding.width * free)
 
     def propose(clusters: Clusters, depths: Array) -> growth.Proposal:
         if widths is not None and (centres is not None or not free or clusters.size == 1 or starts != "auto"):
-            clusters = clusters.replace(log_widths=np.log(_given_widths(widths, clusters) / coding.scales))
+            clusters = clusters.replace(log_widths=np.log(_given_widths(widths, clusters) / spans / coding.scales))
         network = RBFNetwork.blank(len(task.columns), clusters, bias)
         mean, deviations = scatter.expected(clusters, depths)
         groups = (np.arange(len(network.linear)) >= clusters.size).astype(int)
-        given = centres is not None
-        return network, Prior(samples.mean * network.level, groups, network.nonlinear if given else mean, deviations)
+        mean = mean if centres is None else network.nonlinear
+        return network, Prior(samples.mean * network.level, groups, mean, deviations)
 
     def afresh(size: int, depths: Array) -> Clusters:
         if not coding.width:
@@ -86,7 +89,7 @@ def design_rbf(
     return growth.search_sizes(first, enlarge, coding, task, to_the_end=n_centres is not None)
 
 
-def _largest(task: Task, n_centres: int | None, n_biases: int, n_trained_inputs: int) -> int:
+def _largest(task: StandardTask, n_centres: int | None, n_biases: int, n_trained_inputs: int) -> int:
     room, each = (task.max_rules or limits.STORED_WEIGHTS) - n_biases, 1 + 2 * n_trained_inputs
     if n_centres is not None:
         require_count("n_centres", n_centres)
@@ -102,8 +105,7 @@ def _numeric_coding(task: Task) -> Coding:
     for column in task.columns:
         if column.levels:
             raise SettingError(f"centres and widths can be given only for numbers, and {column.name!r} is a category")
-    some = task.samples.at_most(growth.FINAL_ROWS, task.seed)
-    return Coding.learn(some.X, range(len(task.columns)), [()] * len(task.columns), some.weights)
+    return Coding.learn(task.samples.X, range(len(task.columns)), [()] * len(task.columns), task.samples.weights)
 
 
 def _numbers(setting: str, value: Any) -> Array:

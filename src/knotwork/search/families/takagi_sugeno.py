@@ -18,6 +18,7 @@ from knotwork.models.takagi_sugeno import NO_INPUTS, TakagiSugenoNetwork
 from knotwork.search.families import growth, scatter
 from knotwork.search.families.grid import SHAPES, grid
 from knotwork.search.families.lolimot import lolimot
+from knotwork.search.standard import StandardTask, standardised
 from knotwork.search.task import Fit, Task
 from knotwork.training.regularised import Prior
 from knotwork.values import Array
@@ -30,7 +31,7 @@ MOST_GRID_RULES = 81
 class _Frame:
     """All of a model but its premises."""
 
-    task: Task
+    task: StandardTask
     consequents: Coding
     categories: Coding
 
@@ -56,7 +57,7 @@ class _Frame:
     @functools.cached_property
     def plane(self) -> Array:
         """The one linear fit to all rows. A rule that the data say little about falls back on it."""
-        samples = growth.search_rows(self.task)
+        samples = self.task.samples
         regressors = np.vstack([np.ones(len(samples)), self.consequents.features(samples.X)]).T
         return scatter.local_fit(regressors, samples.y - samples.mean, samples.weights)[0]
 
@@ -71,7 +72,7 @@ class _Frame:
 
 
 def design_takagi_sugeno(
-    task: Task,
+    given: Task,
     n_rules: int | None = None,
     consequent: str = "linear",
     search: str = "auto",
@@ -90,6 +91,7 @@ def design_takagi_sugeno(
         require_count("n_rules", n_rules)
         if gridded:
             raise SettingError("a grid takes its size from sets or max_rules, not from n_rules")
+    task = standardised(given, growth.SEARCH_ROWS)
     chosen = _positions("premise_inputs", premise_inputs, task)
     concluded = _positions("consequent_inputs", consequent_inputs, task)
     counts = _counts(sets, chosen, task) if sets is not None else None
@@ -105,7 +107,7 @@ def design_takagi_sugeno(
 
 
 def _design_scattered(frame: _Frame, coding: Coding, n_rules: int | None) -> Fit:
-    largest, samples = frame.largest(n_rules, 2 * coding.width, MOST_RULES), growth.search_rows(frame.task)
+    largest, samples = frame.largest(n_rules, 2 * coding.width, MOST_RULES), frame.task.samples
     features = frame.consequents.features(samples.X)
 
     def enlarge(network: TakagiSugenoNetwork, stuck: bool, depths: Array) -> list[growth.Proposal]:

@@ -1,7 +1,6 @@
 """Which search designs a Mamdani rule base, and how one that is given is tuned."""
 
 import numbers
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,15 @@ from knotwork.errors import DataError, KnowledgeError, SettingError, require_cho
 from knotwork.knowledge.items import Bounded
 from knotwork.knowledge.resolve import Knowledge
 from knotwork.models.mamdani import FuzzyRule, RuleNetwork
+from knotwork.models.rules import OPEN
 from knotwork.search.evolution.population import run_population
 from knotwork.search.evolution.strategies import Bacterial, Memetic
 from knotwork.search.mamdani.boxes import UNSPOKEN, Tuner, network_of, uncovered
 from knotwork.search.mamdani.growth import Found, grow_rules
 from knotwork.search.mamdani.species import RuleLists, points_of
+from knotwork.search.standard import Units, standardised
 from knotwork.search.task import Fit, Task
-from knotwork.training.breakpoints import GraphBreakpoints, TuningRows, covered
+from knotwork.training.breakpoints import GraphBreakpoints, TuningRows, covered, require_closed
 from knotwork.training.levenberg_marquardt import Training
 from knotwork.values import Array
 
@@ -45,13 +46,13 @@ def design_mamdani(task: Task, search: Any, n_rules: Any, conjunction: Any, impl
             raise SettingError(f"n_rules must be a whole number of at least 1 and at most max_rules, not {n_rules!r}")
         most = int(n_rules)
         limits.require_within("the number of rules to search for", most, SEARCHED_RULES)
-    samples, most = task.samples, min(most, SEARCHED_RULES)
-    triangle = samples.mean + (np.ptp(samples.y) or abs(samples.mean) or 1.0) * np.array([[-0.2, 0, 0, 0.2]])
+    require_closed(np.array([(column.low, column.high) for column in task.columns]))
+    part, samples, most = standardised(task, SEARCH_ROWS), task.samples, min(most, SEARCHED_RULES)
+    triangle = part.samples.mean + np.array([[-0.2, 0, 0, 0.2]]) * (np.ptp(part.samples.y) or 1.0)
     inference: Any = "centroid" if aggregation == "maximum" else "centre_of_sums"
     like = RuleNetwork(
         len(task.columns), (), triangle, (FuzzyRule((), 0),), samples.mean, inference, conjunction, implication
     )
-    part = replace(task, samples=samples.at_most(SEARCH_ROWS, task.seed))
     tuner, settings = Tuner(like, TuningRows(part.samples)), task.training
     if search is None:
         first = np.array([[*[UNSPOKEN] * like.n_inputs, *triangle]])
@@ -62,17 +63,17 @@ def design_mamdani(task: Task, search: Any, n_rules: Any, conjunction: Any, impl
         evolved = run_population(RuleLists(tuner, part, most, n_rules is not None), search, task.seed, task.n_jobs)
         front = [points_of(each.genome) for each in evolved.front]
         found = Found(points_of(evolved.best.genome), evolved.history, front)
-    points, rows = found.best, samples.at_most(TUNING_ROWS, task.seed)
+    points, rows = found.best, part.more_rows(TUNING_ROWS)
     if search is None or search.local_steps:
         tuner = Tuner(like, TuningRows(rows, task.training.early_stopping, task.seed))
         points = tuner.tuned(_covering(points, rows.X), settings)[0]
-    network = network_of(_covering(points, samples.X), like)
+    network = network_of(_covering(_restored(points, part.units), samples.X), like)
     notes = [f"Some rule fires on every training row. Where none does, the output is {network.default:.6g}, the mean."]
     if n_rules not in (None, network.n_rules):
         notes.append(f"The search ended with fewer than the {n_rules} rules that were asked for.")
-    others = (
-        network if len(each) == len(points) else network_of(_covering(each, rows.X), like) for each in found.front
-    )
+    X = samples.at_most(TUNING_ROWS, task.seed).X
+    front = (_restored(each, part.units) for each in found.front)
+    others = (network if len(each) == len(points) else network_of(_covering(each, X), like) for each in front)
     return Fit(network, notes=tuple(notes), history=found.history, front=tuple(others))
 
 
@@ -100,6 +101,11 @@ def require_only_bounds(knowledge: Knowledge) -> None:
     for statement in knowledge.statements:
         if not isinstance(statement, Bounded):
             raise KnowledgeError(f"{statement!r} cannot be honoured: a rule base of this kind can only be Bounded")
+
+
+def _restored(points: Array, units: Units) -> Array:
+    closed = np.abs(points) < OPEN
+    return np.where(closed, units.restored(points * closed, np.arange(points.shape[1])[:, None]), points)
 
 
 def _covering(points: Array, X: Array) -> Array:
