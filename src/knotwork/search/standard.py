@@ -70,7 +70,7 @@ def standardised(task: Task, most_rows: int, has_level: bool = True) -> Standard
         pairs = zip(task.columns, varies.tolist(), strict=False)
         columns = tuple(each if each.levels else each.replace(low=0.0, high=float(high)) for each, high in pairs)
         facts = tuple((statement, _standard_fact(fact, units)) for statement, fact in task.knowledge.facts)
-        knowledge = replace(task.knowledge, facts=facts)
+        knowledge = replace(task.knowledge, facts=facts, columns=columns)
         inner = replace(task, samples=_rounded(units.standard(rows), varies), columns=columns, knowledge=knowledge)
     return StandardTask(**vars(inner), given=task, units=units)
 
