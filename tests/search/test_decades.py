@@ -1,11 +1,11 @@
-"""Inputs that span decades, and more columns than rows, in the RBF, Takagi-Sugeno and perceptron searches."""
+"""Inputs that span decades, and more columns than rows, in the families other than splines."""
 
 import numpy as np
 import pytest
 
 import knotwork as kw
 from knotwork.models.coding import Coding
-from knotwork.search.families.decades import crowding
+from knotwork.search.decades import crowding
 
 
 def test_only_values_that_crowd_at_every_scale_have_a_depth(rng):
@@ -15,7 +15,7 @@ def test_only_values_that_crowd_at_every_scale_have_a_depth(rng):
     assert (depths > 0).tolist() == [False] * 4 + [True] * 2 and depths[4] > depths[5]
 
 
-@pytest.mark.parametrize("family", [kw.RBFRegressor, kw.TakagiSugenoRegressor, kw.MLPRegressor])
+@pytest.mark.parametrize("family", [kw.RBFRegressor, kw.TakagiSugenoRegressor, kw.MLPRegressor, kw.MamdaniRegressor])
 def test_every_decade_is_fitted(family, rng):
     x = 10 ** rng.uniform(-3, 3, (600, 1))
     y = np.sin(1.5 * np.log10(x[:, 0]))

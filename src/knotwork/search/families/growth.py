@@ -15,7 +15,7 @@ from knotwork.errors import KnowledgeError
 from knotwork.knowledge.resolve import Knowledge
 from knotwork.models.coding import Coding
 from knotwork.models.network import Network
-from knotwork.search.families.decades import crowding
+from knotwork.search.decades import crowding
 from knotwork.search.families.restore import restored, restored_weights
 from knotwork.search.finish import finish
 from knotwork.search.refine import refine_and_prune

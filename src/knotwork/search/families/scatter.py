@@ -8,7 +8,7 @@ from threadpoolctl import ThreadpoolController
 
 from knotwork.models.clusters import Clusters
 from knotwork.models.coding import Coding
-from knotwork.search.families.decades import local_scales
+from knotwork.search.decades import local_scales
 from knotwork.search.families.growth import most_useful
 from knotwork.training.samples import Samples
 from knotwork.values import Array

@@ -11,6 +11,7 @@ from knotwork.knowledge.items import Bounded
 from knotwork.knowledge.resolve import Knowledge
 from knotwork.models.mamdani import FuzzyRule, RuleNetwork
 from knotwork.models.rules import OPEN
+from knotwork.search.decades import Crowds
 from knotwork.search.evolution.population import run_population
 from knotwork.search.evolution.strategies import Bacterial, Memetic
 from knotwork.search.mamdani.boxes import UNSPOKEN, Tuner, network_of, uncovered
@@ -53,7 +54,8 @@ def design_mamdani(task: Task, search: Any, n_rules: Any, conjunction: Any, impl
     like = RuleNetwork(
         len(task.columns), (), triangle, (FuzzyRule((), 0),), samples.mean, inference, conjunction, implication
     )
-    tuner, settings = Tuner(like, TuningRows(part.samples)), task.training
+    crowds = Crowds.of(part.samples)
+    tuner, settings = Tuner(like, TuningRows(part.samples), crowds), task.training
     if search is None:
         first = np.array([[*[UNSPOKEN] * like.n_inputs, *triangle]])
         found = grow_rules(first, tuner, part, most, n_rules is not None)
@@ -65,7 +67,7 @@ def design_mamdani(task: Task, search: Any, n_rules: Any, conjunction: Any, impl
         found = Found(points_of(evolved.best.genome), evolved.history, front)
     points, rows = found.best, part.more_rows(TUNING_ROWS)
     if search is None or search.local_steps:
-        tuner = Tuner(like, TuningRows(rows, task.training.early_stopping, task.seed))
+        tuner = Tuner(like, TuningRows(rows, task.training.early_stopping, task.seed), crowds)
         points = tuner.tuned(_covering(points, rows.X), settings)[0]
     network = network_of(_covering(_restored(points, part.units), samples.X), like)
     notes = [f"Some rule fires on every training row. Where none does, the output is {network.default:.6g}, the mean."]
