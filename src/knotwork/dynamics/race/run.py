@@ -83,7 +83,8 @@ def _race(venue: Venue) -> DynamicModel:
 def _race_rates(venue: Venue) -> DynamicModel:
     """The linear model of an integrating plant, or a hidden-state model of its rate if that is clearly better.
 
-    The least error in a rate adds up. So the race is run twice, and its two winners must not drift apart.
+    The least error in a rate adds up. So the race is run again, and its winners must not drift apart. Two can agree by
+    luck, so a third must confirm them.
     """
     plan, linear = venue.plan, replace(venue, plan=replace(venue.plan, form="auto")).decide(venue.search, [])
     outputs, records = integrating_outputs(venue.baseline.best), venue.records
@@ -92,15 +93,15 @@ def _race_rates(venue: Venue) -> DynamicModel:
         return linear
     n_states, rate_records = plan.n_states and max(plan.n_states - len(outputs), 1), rates_of(records, outputs)
     half, models = replace(plan, delays=venue.delays, n_states=n_states, rates=True, effort=plan.effort / 2), []
-    for turn in range(2 if plan.form == "auto" else 1):
+    for turn in range(3 if plan.form == "auto" else 1):
         rates = race(rate_records, replace(half, seed=2 * plan.seed + turn))
         if not getattr(without_delays(rates.form), "curves", ()):
             return linear
         models.append(summed(rates, rate_records, records, outputs).replace(contenders=rates.contenders))
-    model = min(models, key=lambda each: np.log(each.noise).sum())
-    if models[1:] and np.log(np.hypot(model.noise, drift_between(models, records)) / linear.noise).mean() > -0.1:
-        note = "Models with curves fit its rate better, but drift apart on new inputs by more than this one errs."
-        return linear.replace(notes=(*linear.notes, note))
+        model = min(models, key=lambda each: np.log(each.noise).sum())
+        if turn and np.log(np.hypot(model.noise, drift_between(models, records)) / linear.noise).mean() > -0.1:
+            note = "Models with curves fit its rate better, but drift apart on new inputs by more than this one errs."
+            return linear.replace(notes=(*linear.notes, note))
     note = "The candidates modelled its change from sample to sample, which the chosen one then sums."
     return model.replace(notes=(*linear.notes, note))
 
