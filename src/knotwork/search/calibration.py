@@ -6,7 +6,16 @@ import numpy as np
 
 from knotwork.models.spline import SplineNetwork
 from knotwork.models.static import Output
-from knotwork.models.uncertainty import LEVELS, Region, Uncertainty, model_deviations, normal_widths, sketch
+from knotwork.models.uncertainty import (
+    LEVELS,
+    REGION_ROWS,
+    Region,
+    Uncertainty,
+    model_deviations,
+    normal_widths,
+    sketch,
+)
+from knotwork.search.rare import sample_with_rare
 from knotwork.search.task import Fit, Task
 from knotwork.values import Array
 
@@ -28,7 +37,8 @@ def uncertainty_of(output: Output, fit: Fit, task: Task) -> Uncertainty:
     errors = some.y - np.clip(network.predict(some.X), output.lower, output.upper)
     # Leverage sees only the linear weights. What else was tuned on these rows makes their errors smaller still.
     if isinstance(network, SplineNetwork):
-        tuned = TERM_CHOICES * len(network.terms)
+        # A straight line has no smoothness to tune.
+        tuned = TERM_CHOICES * sum(term.weights.size != 2 for term in network.terms)
     else:
         tuned = len(getattr(network, "nonlinear", ()))
     if fit.leverage is not None and fit.spread is not None and some is samples:
@@ -48,8 +58,11 @@ def uncertainty_of(output: Output, fit: Fit, task: Task) -> Uncertainty:
     widths = quantiles / noise if noise else normal_widths()
     # Few rows say little about the tails, which are then taken as no lighter than the normal's.
     widths = np.where(len(some) * (1 - np.array(LEVELS)) < 5, np.maximum(widths, normal_widths()), widths)
-    used = sorted(network.used)
-    region = Region.of(some.X, task.columns, used or range(len(task.columns)))
+    used = {index: task.columns[index] for index in sorted(network.used) or range(len(task.columns))}
+    spanning = (
+        samples if len(samples) <= REGION_ROWS else sample_with_rare(samples, used, REGION_ROWS * 4 // 5, task.seed)
+    )
+    region = Region.of(spanning.X, task.columns, list(used))
     spread = None if fit.spread is None else _compact(fit, some.X[:32], noise, task.seed)
     drift = DRIFT * math.sqrt(samples.variance)
     return Uncertainty(noise, spread, region, drift, tuple(np.maximum.accumulate(widths).round(4).tolist()))

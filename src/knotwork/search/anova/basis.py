@@ -99,6 +99,15 @@ class Catalogue:
         inputs = [index for index, size in sizes.items() if size <= LINE_LEVELS]
         return [((index,), LINE) for index in inputs[:: 1 + sum(map(sizes.__getitem__, inputs)) // (MOST_LINES + 1)]]
 
+    @property
+    def crowded(self) -> bool:
+        """Whether many rows lie at few operating points, each of which shows in the value of a single input."""
+        X = self._X[:, self.varying]
+        if len(X) <= DETAIL_ROWS or len(self.varying) < 3:
+            return False
+        cells = ((X - X.min(axis=0)) / np.ptp(X, axis=0) * 16).round()
+        return len(np.unique(cells @ np.random.default_rng(0).integers(2**40, size=X.shape[1]))) < len(X) / 8
+
     def _keys(self, inputs: tuple[int, ...]) -> list[Key]:
         """The distinct kinds of term on these inputs that are small enough to store."""
         numeric = [index for index in inputs if not self._task.columns[index].levels and len(self._distinct(index)) > 2]

@@ -1,16 +1,20 @@
 """The automatic search: a sum of centred terms, whose inputs, interactions and smoothness the evidence chooses."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
+from knotwork import effort
 from knotwork.models.spline import SplineNetwork
 from knotwork.models.uncertainty import sketch
 from knotwork.search.anova.basis import LINE, SMOOTH, Candidate, Catalogue, Key
 from knotwork.search.anova.growth import grow
 from knotwork.search.anova.screen import Screen
 from knotwork.search.anova.state import CONSTANT, Rows, State
+from knotwork.search.anova.stretches import worth_of_a_row
 from knotwork.search.finish import SPREAD_DIRECTIONS
+from knotwork.search.rare import sample_with_rare
 from knotwork.search.refine import refine_and_prune
 from knotwork.search.task import Fit, Task
 from knotwork.training.evidence import FLAT, Elimination, Sums
@@ -20,6 +24,7 @@ from knotwork.values import Array
 SEARCH_ROWS = 20_000
 """The structure is chosen on a sample of the rows. The weights and strengths then use them all."""
 FIRST_INPUTS = 24
+MOST_INPUTS = 5
 MOST_DIRECTIONS = 1200
 SPARSE_DIRECTIONS = 300
 """Where rows are plentiful, directions beyond this many must show a weight to keep their place."""
@@ -33,41 +38,53 @@ FEW_LEFT_OUT = 4
 """So few inputs cannot hide one another, so their lines are not tried beside a model that has left them out."""
 
 
-def anova(task: Task, most_inputs: int = 5) -> Fit:
-    """Search for terms on up to `most_inputs` inputs each."""
-    samples = task.samples.at_most(SEARCH_ROWS, task.seed)
+def anova(task: Task) -> Fit:
+    """Search for terms on up to `MOST_INPUTS` inputs each."""
+    samples = sample_with_rare(task.samples, dict(enumerate(task.columns)), SEARCH_ROWS, task.seed)
+    worth, trial = worth_of_a_row(samples, lambda rows, worth: _fit(replace(task, samples=rows), rows, worth))
+    return trial if trial and effort.exhausted() else _fit(task, samples, worth)
+
+
+def _fit(task: Task, samples: Samples, worth: float) -> Fit:
+    """Choose the structure on these of the task's rows, each of which counts as `worth` measurements."""
     # In one fixed order, the rows meet the same random numbers however they came.
     ordered = samples[np.lexsort((*samples.X.T, samples.y))]
     centre, scale = task.samples.mean, math.sqrt(task.samples.variance) or 1.0
-    catalogue, rows = Catalogue(task, ordered.X), Rows(ordered, centre, scale)
+    catalogue, rows = Catalogue(task, ordered.X), Rows(ordered, centre, scale, worth)
     state = State(catalogue, rows, {CONSTANT: np.array([FLAT])}, 0)
     if not catalogue.varying or np.ptp(samples.y) == 0:
-        return _lower(state, task, centre, scale, ())
+        return _lower(state, task, centre, scale, worth, ())
     screen = Screen(state, task.seed)
     # The first curves come in all at once, since a greedy order misleads where inputs are correlated.
     first = screen.inputs(state, FIRST_INPUTS)
     curves = {((index,), SMOOTH): np.array([1.0, 1.0, 0.1]) / len(first) for index in first}
-    state, history = _search(State(catalogue, rows, state.strengths | curves, 2 * STEPS), screen, most_inputs)
+    state = State(catalogue, rows, state.strengths | curves, 2 * STEPS)
+    if catalogue.crowded:
+        # A rough curve can give each operating point a value of its own, which would hide every interaction.
+        state, _ = _search(state, screen, rough=False)
+    state, history = _search(state, screen)
     if (dense := _with_lines(state)).score < state.score:
-        dense, later = _search(dense, screen, most_inputs)
+        dense, later = _search(dense, screen)
         state, history = _with_fewer_lines(dense, state), history + later
     if samples is not task.samples:
-        state.retune(_all_rows(state, task.samples, centre, scale), state.strengths, 3 * STEPS)
-    return _lower(state, task, centre, scale, history)
+        # Where the sample's rows already repeat one another, those between them add no measurements.
+        sums, worth = _all_rows(state, task.samples, centre, scale, rows.count if worth < 1 else math.inf)
+        state.retune(sums, state.strengths, 3 * STEPS)
+    return _lower(state, task, centre, scale, worth, history)
 
 
-def _search(start: State, screen: Screen, most_inputs: int) -> tuple[State, tuple[float, ...]]:
+def _search(start: State, screen: Screen, rough: bool = True) -> tuple[State, tuple[float, ...]]:
     """Add curves, then grow and prune terms of any width."""
     work, count = 0, start.rows.count
 
-    def refine(state: State, widest: int = most_inputs) -> State | None:
+    def refine(state: State, widest: int = MOST_INPUTS) -> State | None:
         nonlocal work
         size = sum(len(state.kept[key]) for key in state.chosen)
         if size > SPARSE_DIRECTIONS and count > 3 * size:
             size = state.bar_weakest(size - SPARSE_DIRECTIONS)
         if (work := work + size**2) > WORK:
             return None
-        return state.changed(grow(state, screen, widest, MOST_DIRECTIONS - size), STEPS)
+        return state.changed(grow(state, screen, widest, MOST_DIRECTIONS - size, rough), STEPS)
 
     start, tolerance = refine(start, 1) or start, 2 + PROGRESS * count
     state, history = refine_and_prune(start, refine, _prune, max_rounds=MOST_ROUNDS, patience=1, tolerance=tolerance)
@@ -125,8 +142,11 @@ def _columns(terms: list[tuple[Candidate, Array]], rows: Rows) -> Array:
     return np.vstack([rows.columns(candidate, kept) for candidate, kept in terms])
 
 
-def _all_rows(state: State, samples: Samples, centre: float, scale: float) -> Sums:
-    """The sums over all rows. Errors are measured from the present weights, so that small ones do not cancel."""
+def _all_rows(state: State, samples: Samples, centre: float, scale: float, most: float) -> tuple[Sums, float]:
+    """The sums over all rows, which count as `most` measurements at most, and what one row counts as.
+
+    Errors are measured from the present weights, so that small ones do not cancel.
+    """
     near, terms = state.posterior.weights, state.terms
 
     def sums_of(chunk: Samples) -> Totals:
@@ -135,16 +155,18 @@ def _all_rows(state: State, samples: Samples, centre: float, scale: float) -> Su
         errors = rows.target - near @ columns
         return columns @ columns.T, columns @ errors, errors @ errors, chunk.weights.sum()
 
-    gram, remainder, squares, count = samples.total(sums_of, 4 * len(near))
+    totals = samples.total(sums_of, 4 * len(near))
+    worth = min(most / totals[-1], 1.0)
+    gram, remainder, squares, count = (total * worth for total in totals)
 
     def squared_error(weights: Array) -> float:
         step = weights - near
         return max(float(squares - 2 * step @ remainder + step @ gram @ step), 0.0)
 
-    return Sums(gram, remainder + gram @ near, round(count), squared_error)
+    return Sums(gram, remainder + gram @ near, round(count), squared_error), worth
 
 
-def _lower(state: State, task: Task, centre: float, scale: float, history: tuple[float, ...]) -> Fit:
+def _lower(state: State, task: Task, centre: float, scale: float, worth: float, history: tuple[float, ...]) -> Fit:
     """The posterior as B-spline weights on real knots."""
     posterior = state.posterior
     draws = sketch(posterior.whitener.T, SPREAD_DIRECTIONS, task.seed) * (scale * math.sqrt(posterior.noise))
@@ -161,11 +183,11 @@ def _lower(state: State, task: Task, centre: float, scale: float, history: tuple
                 np.array([[1e3 * (1 + abs(centre) / scale) / math.sqrt(posterior.noise)]]),
             )
         terms.append(candidate.blank().replace(weights=weights))
-        priors.append(prior)
+        priors.append(prior * math.sqrt(worth))
 
     def leverage(samples: Samples) -> Array:
         chunks = (_columns(kept, Rows(chunk, centre, scale)) for chunk in samples.chunks(len(posterior.weights)))
-        return np.concatenate([np.square(posterior.whiten(columns)).sum(axis=0) for columns in chunks])
+        return worth * np.concatenate([np.square(posterior.whiten(columns)).sum(axis=0) for columns in chunks])
 
     network = SplineNetwork(len(task.columns), tuple(terms))
     return Fit(network, np.vstack(spreads), leverage, history=history, prior=tuple(priors))

@@ -35,10 +35,10 @@ class _Added(NamedTuple):
     solved: Array
 
 
-def grow(state: State, screen: Screen, widest: int, room: int) -> dict[Key, Array]:
+def grow(state: State, screen: Screen, widest: int, room: int, rough: bool) -> dict[Key, Array]:
     """The state's strengths with terms added or strengthened, within `room` more directions."""
     catalogue, live = state.catalogue, {inputs for inputs, _ in state.chosen}
-    keys = [key for inputs in screen.sets(state, widest) for key in catalogue.keys(inputs)]
+    keys = [key for inputs in screen.sets(state, widest) for key in catalogue.keys(inputs) if rough or key[1] != ROUGH]
     keys = [key for key in keys if key[1] != FINE or (state.posterior.noise < QUIET and key[0] in live)]
     guesses = dict(zip(keys, screen.guesses(state, keys), strict=True))
     hopes = {

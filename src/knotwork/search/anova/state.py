@@ -34,11 +34,11 @@ SHARP_COST = 0.4
 class Rows:
     """Weighted rows with a standardised target, on which candidates' directions are evaluated once."""
 
-    def __init__(self, samples: Samples, centre: float, scale: float) -> None:
-        self.X, self.root = samples.X, np.sqrt(samples.weights)
+    def __init__(self, samples: Samples, centre: float, scale: float, worth: float = 1.0) -> None:
+        self.X, self.root = samples.X, np.sqrt(samples.weights * worth)
         self.target = (samples.y - centre) / scale * self.root
-        self.count = max(round(samples.weights.sum()), 1)
-        """The number of measurements, which quadrature rows outnumber."""
+        self.count = max(round(samples.weights.sum() * worth), 1)
+        """The number of measurements, which quadrature rows, and rows that repeat their neighbours, outnumber."""
         self._values: dict[Directions, Array] = {}
 
     def values(self, factor: Directions, index: int) -> Array:
