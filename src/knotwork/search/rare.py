@@ -15,7 +15,7 @@ RARE = 0.01
 
 
 def sample_with_rare(samples: Samples, columns: Mapping[int, Column], count: int, seed: int) -> Samples:
-    """`count` random rows, and up to a quarter as many from the emptiest cells of these inputs, in their original order.
+    """`count` random rows, and up to a quarter as many from the emptiest cells of these inputs, in the same order.
 
     The target has no say in the choice, so a fit to these rows has no bias.
     """
