@@ -61,3 +61,9 @@ def test_knowledge_follows_the_units(rng):
         return kw.RBFRegressor(knowledge=facts).fit(gain * x, y + offset).predict(gain * x) - offset
 
     np.testing.assert_allclose(fitted(1e9, 1e6 * y.std()), fitted(1, 0), rtol=0, atol=1e-6 * y.std())
+
+
+def test_a_rare_regime_reaches_the_search(rng):
+    flag = np.arange(20_000) < 10
+    task = standardised(Task.of(Samples.of(np.column_stack([rng.random(20_000), flag]), rng.random(20_000))), 2_000)
+    assert task.samples.X[:, 1].sum() == task.more_rows(5_000, 1.0).X[:, 1].sum() == 10

@@ -1,7 +1,7 @@
 """Inputs that span decades: most of their values crowd into a sliver of the range, at ever finer scales.
 
-Such an input stays in the user's units. The searches offer units or sets of every width down to the finest scale, and widen
-their priors to match.
+Such an input stays in the user's units. The searches offer units or sets of every width down to the finest scale,
+and widen their priors to match.
 """
 
 from typing import NamedTuple

@@ -12,6 +12,8 @@ import numpy as np
 from knotwork.knowledge.items import Bounded
 from knotwork.knowledge.points import Exact
 from knotwork.knowledge.resolve import Fact
+from knotwork.models.columns import Column
+from knotwork.search.rare import sample_with_rare
 from knotwork.search.task import Task
 from knotwork.training.samples import Samples
 from knotwork.values import Array
@@ -21,6 +23,8 @@ STEP, COARSEST = 2.0**-27, 2.0**-12
 
 An offset of a million deviations moves a number by 5e-11 of one, so it changes the rounding in under 1% of tables.
 """
+HIDDEN = 20
+"""An error of this many steps hides the rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,19 +54,23 @@ class StandardTask(Task):
     given: Task
     units: Units
 
-    def more_rows(self, count: int) -> Samples:
-        """Up to `count` of the given rows. Many are not rounded, since one of them would often round the other way."""
-        whole = len(self.samples) == len(self.given.samples)
-        return self.samples if whole else self.units.standard(self.given.samples.at_most(count, self.seed))
+    def more_rows(self, count: int, mean_square: float) -> Samples:
+        """About `count` of the given rows. More rows need a coarser grid, and get it if the fit's error hides it."""
+        if len(self.samples) == len(self.given.samples):
+            return self.samples
+        rows = self.units.standard(_drawn(self.given, count))
+        step = STEP * (rows.X.size + len(rows))
+        hidden = self.training.stop != "absolute" and (HIDDEN * step) ** 2 * self.samples.variance < mean_square
+        return _rounded(rows, self.columns, step) if hidden else rows
 
 
 def standardised(task: Task, most_rows: int, has_level: bool = True) -> StandardTask:
     """A network that has no level cannot take up a shift of the target, which is then only scaled."""
-    rows, y = task.samples.at_most(most_rows, task.seed), task.samples.y
+    rows, y = _drawn(task, most_rows), task.samples.y
     ends = [(0.0, 1.0) if column.levels else (column.low, column.high) for column in task.columns]
     lows, highs = np.array([*ends, (y.min(), y.max()) if has_level else (0.0, np.abs(y).max())]).T
     # A set point that was computed in two ways differs in its last digits, and is still a constant.
-    varies = ~np.isclose(lows, highs, rtol=1e-14, atol=0)
+    varies = highs - lows > 1e-14 * np.maximum(np.abs(lows), np.abs(highs))
     if task.training.stop == "absolute":  # Its tests are meant in the user's units.
         units, inner = Units(np.zeros(len(lows)), np.ones(len(lows))), replace(task, samples=rows)
     else:
@@ -71,8 +79,13 @@ def standardised(task: Task, most_rows: int, has_level: bool = True) -> Standard
         columns = tuple(each if each.levels else each.replace(low=0.0, high=float(high)) for each, high in pairs)
         facts = tuple((statement, _standard_fact(fact, units)) for statement, fact in task.knowledge.facts)
         knowledge = replace(task.knowledge, facts=facts, columns=columns)
-        inner = replace(task, samples=_rounded(units.standard(rows), varies), columns=columns, knowledge=knowledge)
+        rows = _rounded(units.standard(rows), columns, min(STEP * (rows.X.size + len(rows)), COARSEST))
+        inner = replace(task, samples=rows, columns=columns, knowledge=knowledge)
     return StandardTask(**vars(inner), given=task, units=units)
+
+
+def _drawn(task: Task, count: int) -> Samples:
+    return sample_with_rare(task.samples, dict(enumerate(task.columns)), count, task.seed)
 
 
 def _standard_fact(fact: Fact, units: Units) -> Fact:
@@ -95,15 +108,14 @@ def _shortened(value: float) -> float:
     return math.ldexp(round(fraction * 2**22), exponent - 22)
 
 
-def _rounded(rows: Samples, varies: Array) -> Samples:
+def _rounded(rows: Samples, columns: tuple[Column, ...], step: float) -> Samples:
     """An input whose values crowd gets a finer grid. Steps are powers of two, so rounding adds no error of its own."""
     table = np.column_stack([rows.X, rows.y])
-    scales = table.std(axis=0)
-    for at, values in enumerate(map(np.unique, rows.X.T)):
-        if len(values) > 1:
-            scales[at] = min(scales[at], 8 * narrowest(values, 0.1)[1])
-    scales = np.where(varies & (scales > 0), np.maximum(scales, 1e-100), 1.0)
-    steps = 2.0 ** np.round(np.log2(scales * min(STEP * table.size, COARSEST)))
+    scales = np.r_[np.ones(len(columns)), rows.y.std() or 1.0]
+    for at, (column, x) in enumerate(zip(columns, rows.X.T, strict=True)):
+        if column.high and len(values := np.unique(x)) > 1:
+            scales[at] = min(x.std(), 8 * narrowest(values, 0.1)[1])
+    steps = 2.0 ** np.round(np.log2(np.maximum(step * scales, 1e-100)))
     table = np.round(table / steps) * steps
     return Samples(table[:, :-1].copy(), table[:, -1].copy(), rows.weights)
 

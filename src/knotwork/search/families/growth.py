@@ -28,7 +28,7 @@ from knotwork.training.separable import train
 from knotwork.values import Array
 
 SEARCH_ROWS, FINAL_ROWS = 4_000, 30_000
-"""The most rows on which sizes are compared, and on which the chosen basis is trained. The weights see all rows."""
+"""The random rows on which sizes are compared, and on which the chosen basis is trained. The weights see all rows."""
 SEARCH_PARAMETERS = 800
 """No automatic size has many more parameters, since the cost of a step grows with their square."""
 TRIAL_STEPS = 16
@@ -100,12 +100,11 @@ def settle(proposal: Proposal, task: Task, steps: int, strengths: Strengths | No
 
 def conclude(stage: Stage, task: StandardTask) -> Fit:
     """Train a stage for as long as that pays, and give it the user's units and its final weights."""
-    some, units = replace(task, samples=task.more_rows(FINAL_ROWS)), task.units
+    some, units = replace(task, samples=task.more_rows(FINAL_ROWS, stage.tuned.mean_square)), task.units
     steps = task.training.max_iterations * SEARCH_ROWS // max(len(some.samples), SEARCH_ROWS)
     if not effort.exhausted():
         longer = settle((stage.tuned.network, stage.prior), some, steps, stage.tuned.strengths)
-        comparable = len(some.samples) <= SEARCH_ROWS
-        stage = stage if comparable and stage.score < longer.score else longer
+        stage = stage if some.samples is task.samples and stage.score < longer.score else longer
     network, penalty = stage.tuned.network, stage.tuned.penalty
     penalty = penalty and penalty._replace(centre=restored_weights(penalty.centre, network.level, units))
     fit = finish(restored(network, units), task.given, penalty)

@@ -65,8 +65,9 @@ def design_mamdani(task: Task, search: Any, n_rules: Any, conjunction: Any, impl
         evolved = run_population(RuleLists(tuner, part, most, n_rules is not None), search, task.seed, task.n_jobs)
         front = [points_of(each.genome) for each in evolved.front]
         found = Found(points_of(evolved.best.genome), evolved.history, front)
-    points, rows = found.best, part.more_rows(TUNING_ROWS)
+    points = found.best
     if search is None or search.local_steps:
+        rows = part.more_rows(TUNING_ROWS, part.samples.mean_square(part.samples.y - tuner.fitted(points)[0]))
         tuner = Tuner(like, TuningRows(rows, task.training.early_stopping, task.seed), crowds)
         points = tuner.tuned(_covering(points, rows.X), settings)[0]
     network = network_of(_covering(_restored(points, part.units), samples.X), like)
@@ -74,8 +75,8 @@ def design_mamdani(task: Task, search: Any, n_rules: Any, conjunction: Any, impl
     if n_rules not in (None, network.n_rules):
         notes.append(f"The search ended with fewer than the {n_rules} rules that were asked for.")
     X = samples.at_most(TUNING_ROWS, task.seed).X
-    front = (_restored(each, part.units) for each in found.front)
-    others = (network if len(each) == len(points) else network_of(_covering(each, X), like) for each in front)
+    sizes = (_restored(each, part.units) for each in found.front)
+    others = (network if len(each) == len(points) else network_of(_covering(each, X), like) for each in sizes)
     return Fit(network, notes=tuple(notes), history=found.history, front=tuple(others))
 
 
