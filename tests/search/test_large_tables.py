@@ -33,6 +33,14 @@ def test_a_regime_in_the_last_few_rows_is_learnt_and_counts_as_seen():
     assert model.supported(X[-25:]).mean() > 0.6
 
 
+def test_a_model_of_few_rules_learns_a_rare_regime_too():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.random(100_000), np.arange(100_000) >= 99_980]
+    y = X[:, 0] + X[:, 1] * (1 + 2 * X[:, 0])
+    model = kw.SplineRegressor(max_rules=6).fit(X, y + 0.1 * rng.normal(size=len(X)))
+    assert error(model, X[-20:], y[-20:]) < 0.1
+
+
 def test_a_slow_disturbance_is_not_explained_by_wiggles_in_slow_inputs():
     rng = np.random.default_rng(0)
     X, fresh = special.ndtr(slow(rng, (3_000, 3), 0.98)), rng.random((3_000, 3))

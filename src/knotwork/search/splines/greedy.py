@@ -17,6 +17,7 @@ from knotwork import effort, limits
 from knotwork.errors import KnowledgeError
 from knotwork.models.spline import SplineNetwork
 from knotwork.search.anova.design import anova
+from knotwork.search.rare import sample_with_rare
 from knotwork.search.refine import refine_and_prune
 from knotwork.search.splines.moves import Moves
 from knotwork.search.splines.scoring import Scorer
@@ -49,7 +50,10 @@ class Step(NamedTuple):
 class Greedy:
     def __init__(self, task: Task, free_knots: bool, screened: Fit | None) -> None:
         inputs = sorted(screened.network.used | task.knowledge.inputs) if screened else range(len(task.columns))
-        rows = task.samples.at_most(max(SEARCH_ROWS, 20 * (task.max_rules or 0)), task.seed)
+        count = max(SEARCH_ROWS, 20 * (task.max_rules or 0))
+        # A sample of over half the rows shows the rare ones as it is.
+        watched = {index: task.columns[index] for index in inputs if len(task.samples) > 2 * count}
+        rows = sample_with_rare(task.samples, watched, count, task.seed)
         self.task, self.free_knots = replace(task, samples=rows), free_knots
         self.scorer, self.moves = Scorer(self.task), Moves(self.task, list(inputs), free_knots)
         self.cap = min(task.max_rules or MOST_WEIGHTS, MOST_WEIGHTS)

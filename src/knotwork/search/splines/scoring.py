@@ -29,6 +29,7 @@ from knotwork.knowledge.linear import Quadric
 from knotwork.models.spline import SplineNetwork, Submodel
 from knotwork.search.evolution.species import Merit
 from knotwork.search.memo import Memo
+from knotwork.search.rare import sample_with_rare
 from knotwork.search.splines.structure import Product, Structure, n_knots, n_weights, network_of, structure_of
 from knotwork.search.task import Task
 from knotwork.training.samples import NOISE_FLOOR, gram
@@ -65,7 +66,7 @@ class Scorer:
     """`noise` is a variance that new rows have and the task's rows lack."""
 
     def __init__(self, task: Task, noise: float = 0.0) -> None:
-        samples = task.samples.at_most(SEARCH_ROWS, task.seed)
+        samples = sample_with_rare(task.samples, dict(enumerate(task.columns)), SEARCH_ROWS, task.seed)
         self.task = task = replace(task, samples=samples)
         # Quadrature rows outnumber the measurements behind them, and their weights add up to those.
         self.count = max(round(samples.weights.sum()), 2)
