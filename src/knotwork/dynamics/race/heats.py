@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from knotwork import effort
+from knotwork.dynamics.forms.delayed import is_linear
 from knotwork.dynamics.forms.narx import Lag, Narx
 from knotwork.dynamics.forms.state_space import StateSpace
 from knotwork.dynamics.race import hidden, narx_search
@@ -25,6 +26,8 @@ BATCH = 6
 SLOW_PRICE = 0.25
 PROGRESS = 0.01
 """A smaller fall in rank is no gain."""
+TELLING_ROWS = 2_000
+"""On fewer rows the wrong curves leave white errors too, and only more trials find the right ones."""
 USUAL_STATES, USUAL_CURVES = 10, 3
 """The race grows no further by itself, but for one curve and two states more for each further output."""
 
@@ -70,10 +73,12 @@ class Heats:
 
     def going(self, until: float, patience: int = BATCH) -> bool:
         """Whether work is left and worth doing: not once the errors are noise and so many trials gain nothing."""
-        exact = bool(self.lanes) and self.lanes[0].held_error < 1e-6
-        is_calm = self.jobs_run - self.calm_since >= patience * self.plan.effort
-        done = exact or (is_calm and self.leader is not None and self.course.leaves_noise(self.leader))
-        return self.spent < until and not done and not effort.exhausted()
+        if self.spent >= until or effort.exhausted() or (self.lanes and self.lanes[0].held_error < 1e-6):
+            return False
+        if self.leader is None or self.jobs_run - self.calm_since < patience * self.plan.effort:
+            return True
+        is_telling = is_linear(self.leader.form) or len(self.course) >= TELLING_ROWS
+        return not (is_telling and self.course.leaves_noise(self.leader))
 
     def start_hidden(self, linear: Sequence[Hidden], order: int, count: int = BATCH) -> None:
         """Random starts at orders around the given one, and once there are leaders, around theirs."""
