@@ -35,10 +35,14 @@ def worth_of_a_row(samples: Samples, search: Callable[[Samples, float], Fit]) ->
     repeats = _repeats([(rows.y - trusting.network.predict(rows.X)) * np.sqrt(rows.weights) for rows in held])
     if repeats < 2 or effort.exhausted():
         return 1.0, trusting
-    worth = max(1 / repeats, LEAST_WORTH / len(samples))
-    wary = search(seen, worth)
-    gains = np.array([rows.error(trusting.network) - rows.error(wary.network) for rows in held])
-    return (worth, wary) if gains.sum() > 0 and (gains > 0).sum() >= WINS else (1.0, trusting)
+    least = max(1 / repeats, LEAST_WORTH / len(samples))
+    # Inputs that move faster than the errors average some of them out, so a worth in between is tried next.
+    for worth in (least, least**0.5):
+        wary = search(seen, worth)
+        gains = np.array([rows.error(trusting.network) - rows.error(wary.network) for rows in held])
+        if gains.sum() > 0 and (gains > 0).sum() >= WINS:
+            return worth, wary
+    return 1.0, trusting
 
 
 def _in_time_order(samples: Samples) -> bool:
