@@ -214,3 +214,8 @@ def test_a_thesis_rule_finds_its_own_structure_and_refuses_a_penalty(rng):
     assert model.fit(x, np.sin(x[:, 0]) + rng.normal(0, 0.05, 51)).score(x, np.sin(x[:, 0])) > 0.99
     with pytest.raises(SettingError, match="takes no penalty"):
         model.set_params(penalty=kw.Ridge(1.0)).fit(x, np.sin(x[:, 0]))
+
+
+def test_precise_rows_are_fitted_closely_however_uneven_they_are():
+    X, y = kw.datasets.ph()
+    assert kw.SplineRegressor(loss="integral").fit(X, y).score(X, y) > 0.9999

@@ -1,5 +1,6 @@
 """The integral loss for every family: its search runs on quadrature rows in place of the measured ones."""
 
+import functools
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,8 @@ from knotwork.training.samples import Samples
 from knotwork.training.separable import train
 
 TREND_ROWS = 2_000
+UNDERFITTED = 4
+"""A mean square of this many times the noise's is no longer put down to noise."""
 COLLAPSE = 10
 """A mixed rule has failed if it multiplies the error against the interpolant by this, to a size that matters."""
 
@@ -34,8 +37,15 @@ def design_with_loss(design: Designer, task: Task) -> Fit:
     if mixed and penalties_of(task.penalty):
         raise SettingError(f'the rule {loss.rule!r} takes no penalty; use loss="integral"')
     categorical = np.array([bool(column.levels) for column in task.columns])
-    rows = integration_rows(task.samples, categorical, 0 if loss.rule == "measured" else NODES, lambda: _trend(task))
+    trend = functools.cache(lambda: _trend(task))
+    rows = integration_rows(task.samples, categorical, 0 if loss.rule == "measured" else NODES, trend)
     fit = design(replace(task, samples=rows, loss="squared"))
+    # Very uneven rows count as few, lest their noise be fitted. Precise data then get far too small a model.
+    worth = rows.weights.sum() / len(task.samples)
+    if worth < 1 / 4 and rows.error(fit.network) > UNDERFITTED * task.samples.error(trend()):
+        rows = Samples(rows.X, rows.y, rows.weights / worth)
+        fuller = design(replace(task, samples=rows, loss="squared"))
+        fit = min(fit, fuller, key=lambda each: rows.error(each.network))
     if mixed and fit.prior:  # The automatic search's many weights are sound only under its prior.
         fit = design(replace(task, samples=rows, loss="squared", penalty=None))
     # The leverages are those of the quadrature rows, which are not the ones that errors are reported on.
