@@ -196,7 +196,7 @@ def test_measured_rows_alone_carry_no_interpolation_error(rng):
     np.testing.assert_allclose(model.predict(grid), grid[:, 0] ** 2, atol=1e-6)
 
 
-@pytest.mark.parametrize("n_centres", [2, 4, 5, 6, 7])
+@pytest.mark.parametrize("n_centres", [3, 4, 5, 6, 7])
 def test_a_gaussian_that_collapses_under_a_mixed_rule_is_refused(n_centres):
     with pytest.raises(DataError, match="ran away"):
         kw.RBFRegressor(n_centres=n_centres, loss=kw.Integral("trapezoid")).fit(*kw.datasets.ph())
