@@ -23,6 +23,11 @@ def joined(arrays: Iterable[Array]) -> Array:
     return np.concatenate([np.zeros(0), *(array.ravel() for array in arrays)])
 
 
+def clipped(values: Array, lower: Array | float, upper: Array | float) -> Array:
+    """Several times faster than `np.clip` on a short array, which counts inside a training step."""
+    return np.minimum(np.maximum(values, lower), upper)
+
+
 def swap_arrays(value: Tree, arrays: Mapping[int, Array]) -> Tree:
     """Rebuild nested records with arrays replaced by their `id`. Untouched parts are kept, with their caches."""
     if isinstance(value, np.ndarray):

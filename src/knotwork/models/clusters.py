@@ -9,7 +9,7 @@ from knotwork.graph.compiled import kernel
 from knotwork.graph.operations import Builder, Gaussians, require
 from knotwork.models.coding import Coding
 from knotwork.models.rules import FuzzySet, RuleBlock
-from knotwork.values import Array, Frozen
+from knotwork.values import Array, Frozen, clipped
 
 LOG_WIDTH_LIMIT = 12.0
 """Trained widths stay within this many natural logarithms of their input's scale."""
@@ -47,7 +47,7 @@ class Clusters(Frozen, frozen=True):
 
     def with_parameters(self, parameters: Array) -> "Clusters":
         centres, log_widths = parameters.reshape(2, *self.centres.shape)
-        log_widths = np.minimum(np.maximum(log_widths, -LOG_WIDTH_LIMIT), LOG_WIDTH_LIMIT)
+        log_widths = clipped(log_widths, -LOG_WIDTH_LIMIT, LOG_WIDTH_LIMIT)
         return Clusters(self.coding, centres.copy(), log_widths, self.normalised)
 
     @functools.cached_property

@@ -12,7 +12,7 @@ from knotwork.models.coding import Coding, level_points
 from knotwork.models.network import Network, Separable
 from knotwork.models.premises import SetPremises
 from knotwork.models.rules import FuzzySet, RuleBlock
-from knotwork.values import Array, Frozen, joined
+from knotwork.values import Array, Frozen, clipped, joined
 from knotwork.words import counted
 
 NO_INPUTS = Coding.numeric(())
@@ -67,7 +67,7 @@ class TakagiSugenoNetwork(Frozen, Separable, frozen=True):
 
     def clipped(self, X: Array) -> Array:
         """The inputs as the premises see them."""
-        return X if self.box is None else np.minimum(np.maximum(X, self.box[0]), self.box[1])
+        return X if self.box is None else clipped(X, self.box[0], self.box[1])
 
     def lower(self, builder: Builder, inputs: tuple[int, ...]) -> int:
         clipped = list(inputs)

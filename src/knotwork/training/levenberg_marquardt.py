@@ -16,7 +16,7 @@ from scipy.linalg import lapack
 
 from knotwork import effort
 from knotwork.errors import SettingError, require_choice
-from knotwork.values import Array, Frozen
+from knotwork.values import Array, Frozen, clipped
 
 
 class Training(Frozen, frozen=True):
@@ -101,7 +101,7 @@ def minimise(
 ) -> Outcome:
     """Lower the problem's cost from `start`. With `held_out`, return the point where that error was lowest."""
     settings = settings or Training()
-    point = np.array(start if bounds is None else _within(start, *bounds), dtype=float)
+    point = np.array(start if bounds is None else clipped(start, *bounds), dtype=float)
     cost, damping, diagonal = problem.cost(point), settings.damping, np.zeros(len(point))
     best, best_error, best_iteration = (point, cost), held_out(point) if held_out else math.inf, 0
     reason, iteration, slow = Stop.ITERATIONS if len(point) else Stop.CONVERGED, 0, 0
@@ -172,18 +172,13 @@ def _step(
                 break
             trial = point.copy()
             trial[moving] += step * scale
-            trial = problem.repair(trial if bounds is None else _within(trial, *bounds), point)
+            trial = problem.repair(trial if bounds is None else clipped(trial, *bounds), point)
             cost = problem.cost(trial)
             if -math.inf < cost < local.cost:
                 ratio = min((local.cost - cost) / promised, 1.0) if promised > 0 else 1.0
                 return trial, cost, max(damping * max(0.2, 1 - (2 * ratio - 1) ** 3), LEAST_DAMPING)
         damping, growth = damping * growth, growth * 2
     return point, local.cost, damping
-
-
-def _within(point: Array, lower: Array, upper: Array) -> Array:
-    """Several times faster than `np.clip` on a short vector."""
-    return np.minimum(np.maximum(point, lower), upper)
 
 
 def _absolute_tests(tolerance: float, fall: float, cost: float, old: Array, new: Array, gradient: Array) -> bool:

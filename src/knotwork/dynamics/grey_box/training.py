@@ -19,6 +19,7 @@ from knotwork.dynamics.records import Experiment, Records
 from knotwork.dynamics.running.states import typical_of
 from knotwork.dynamics.simulation_loss import Penalty, SimulationLoss
 from knotwork.knowledge.resolve import Knowledge
+from knotwork.training.correlation import correlation_time
 from knotwork.training.levenberg_marquardt import LEAST_DAMPING, Problem, Training
 from knotwork.values import Array
 
@@ -284,12 +285,3 @@ def inverse(information: Array, penalty: Array, faintness: float) -> tuple[Array
     known = values > np.clip(1e-3 * faintness, *_NULL) * values.max(initial=0.0)
     roots = vectors[:, known] * scale[:, None] / np.sqrt(values[known])
     return roots @ roots.T, (vectors[:, ~known] ** 2).sum(axis=1)
-
-
-def correlation_time(errors: Array) -> float:
-    """How many of these errors tell as much as one independent error: their autocorrelation, summed until it ends."""
-    if not errors.any():
-        return 1.0
-    power = np.abs(np.fft.rfft(errors / np.abs(errors).max(), 2 * len(errors))) ** 2
-    correlation = np.fft.irfft(power)[: len(errors)]
-    return float(2 * correlation[: np.argmax(np.append(correlation, 0) <= 0)].sum() / correlation[0] - 1)

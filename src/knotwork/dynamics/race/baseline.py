@@ -87,12 +87,13 @@ def unstable_horizon(course: Course) -> int | None:
     An integrator's estimated pole passes one by a few times the inverse of the rows, but not in both halves of them.
     """
     radius = _radius(course.pieces, long_lags(course))
-    if 1.003 + 2.5 / len(course) < radius <= 1.003 + 8 / len(course) and course.longest >= 60:
+    likely, sure = 1.003 + 2.5 / len(course), 1.003 + 8 / len(course)
+    is_unstable = radius > sure
+    if likely < radius <= sure and course.longest >= 60:
         halves = zip(*((piece[: len(piece) // 2], piece[len(piece) // 2 :]) for piece in course.pieces), strict=True)
-        is_unstable = all(_radius(half, long_lags(course) // 2 + 1) > 1.003 + 2.5 / len(course) for half in halves)
-    else:
-        is_unstable = radius > 1.003 + 8 / len(course)
-    return int(np.clip(1 / math.log(radius), 1, np.clip(len(course) / FEWEST_RUNS, 1, 20))) if is_unstable else None
+        is_unstable = all(_radius(half, long_lags(course) // 2 + 1) > likely for half in halves)
+    longest = np.clip(len(course) / FEWEST_RUNS, 1, 20)
+    return int(np.clip(1 / math.log(radius), 1, longest)) if is_unstable else None
 
 
 def _radius(pieces: Sequence[Experiment], lags: int) -> float:

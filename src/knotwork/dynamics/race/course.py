@@ -16,6 +16,7 @@ from knotwork.dynamics.model import Form
 from knotwork.dynamics.records import Experiment
 from knotwork.dynamics.running.states import state_before, typical_of
 from knotwork.dynamics.simulation_loss import Kind, SimulationLoss
+from knotwork.training.correlation import autocorrelations
 from knotwork.training.levenberg_marquardt import Problem, Training
 from knotwork.values import Array
 
@@ -180,7 +181,7 @@ class Course:
         if self.horizon or (run := self.simulate(entrant.form, entrant.states)) is None:
             return False
         trained = self.weights > 0
-        found = _autocorrelations((run[0] - self.y) * trained / entrant.errors)[:_WHITE_LAGS]
+        found = autocorrelations((run[0] - self.y) * trained / entrant.errors)[:_WHITE_LAGS]
         is_smooth = ((self.y[1:] * self.y[:-1]).sum(axis=0) > 0.5 * (self.y**2).sum(axis=0)).all()
         # Box and Pierce's statistic, which white errors keep below twice the lags about 97 times in 100.
         return bool(is_smooth and np.count_nonzero(trained) * (found @ found) < 2 * _WHITE_LAGS)
@@ -265,16 +266,9 @@ def _root_mean_square(residuals: Array, weights: Array, otherwise: Array) -> Arr
     return np.where(totals > 0, np.maximum(found, LEAST_ERROR), otherwise)
 
 
-def _autocorrelations(residuals: Array) -> Array:
-    """Of all outputs together, from lag 1 on."""
-    size = 1 << (2 * len(residuals) - 1).bit_length()
-    sums = np.fft.irfft((np.abs(np.fft.rfft(residuals, size, axis=0)) ** 2).sum(axis=1))[: len(residuals)]
-    return sums[1:] / max(sums[0], 1e-300)
-
-
 def persistence(residuals: Array) -> float:
     """The sum of the squared autocorrelations over all lags: 1 for white errors, and more the longer they last."""
     count = min(len(residuals), 8192)
-    correlations = _autocorrelations(residuals[:count])[: count // 10]
+    correlations = autocorrelations(residuals[:count])[: count // 10]
     clear = np.flatnonzero(np.abs(correlations) > 4 / math.sqrt(count))
     return 1 + 2 * float((correlations[: clear.max(initial=-1) + 1] ** 2).sum())

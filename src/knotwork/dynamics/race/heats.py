@@ -67,7 +67,7 @@ class Heats:
                 f"{self.jobs_run} trials; leading: {best.form.describe()}, held-out error {best.held_error:.3g}"
             )
 
-    def turn(self) -> None:
+    def renew_patience(self) -> None:
         """Begin another kind of trial, which gets its chance whatever the last kind found."""
         self.calm_since = self.jobs_run
 
@@ -123,7 +123,8 @@ class Heats:
 
     def improve(self, until: float, first_width: int, last_width: int) -> None:
         """Try changes to the leading lanes, ever fewer of them, until the work is spent or nothing gains any more."""
-        begin, idle, turn, self.calm_since = self.spent, 0, 0, self.jobs_run
+        self.renew_patience()
+        begin, idle, turn = self.spent, 0, 0
         while self.lanes and self.going(until) and idle < 4:
             share = (self.spent - begin) / (until - begin)
             width = round(first_width + share * (last_width - first_width))

@@ -133,7 +133,7 @@ def _search(heats: Heats, baseline: Baseline, budget: float) -> None:
             if heats.going(budget * (0.2 if hiding else 0.7), 2):
                 heats.start_narx([lags])
     started = 0
-    heats.turn()
+    heats.renew_patience()
     while hiding and (heats.going(budget * (0.6 if gaining() else 0.3)) or not (started or effort.exhausted())):
         heats.start_hidden(baseline.starts, order)
         started += 1

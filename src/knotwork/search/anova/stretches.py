@@ -10,6 +10,7 @@ import numpy as np
 
 from knotwork import effort
 from knotwork.search.task import Fit
+from knotwork.training.correlation import correlation_time
 from knotwork.training.samples import Samples
 from knotwork.values import Array
 
@@ -58,9 +59,7 @@ def _in_time_order(samples: Samples) -> bool:
 
 
 def _repeats(stretches: list[Array]) -> float:
-    """How many neighbouring rows make one independent error: the sum of the correlations, until they first vanish."""
+    """How many neighbouring rows make one independent error."""
     # A stretch with a regime of its own has errors that would drown all the others.
     typical = np.median([errors @ errors for errors in stretches]) + 1e-300
-    errors = np.concatenate([errors / np.sqrt(max(errors @ errors, typical)) for errors in stretches])
-    products = np.fft.irfft(np.abs(np.fft.rfft(errors, 2 * len(errors))) ** 2)
-    return float(2 * products[: np.argmax(products <= 1e-9 * products[0])].sum() / (products[0] or 1.0) - 1)
+    return correlation_time(np.concatenate([errors / np.sqrt(max(errors @ errors, typical)) for errors in stretches]))
