@@ -171,14 +171,19 @@ def _horner(table: Array, row: int, order: int, local: float, values: Array, at:
 
 
 @inner
-def evaluate_piece(table: Array, start: int, count: int, order: int, x: float, values: Array, at: int) -> int:
-    """Write the active basis functions at x to `values[at:]`, and return the piece that holds x."""
+def find_piece(table: Array, start: int, count: int, x: float) -> int:
     low, size = 0, count - 1
     while size > 1:
         half = size >> 1
         low += half * (table[np.uint64(start + low + half)] <= x)
         size -= half
-    piece = low + (x >= table[np.uint64(start)]) + (x > table[np.uint64(start + count - 1)])
+    return low + (x >= table[np.uint64(start)]) + (x > table[np.uint64(start + count - 1)])
+
+
+@inner
+def evaluate_piece(table: Array, start: int, count: int, order: int, x: float, values: Array, at: int) -> int:
+    """Write the active basis functions at x to `values[at:]`, and return the piece that holds x."""
+    piece = find_piece(table, start, count, x)
     row = start + count + piece * (2 + order * order)
     local = (x - table[np.uint64(row)]) * table[np.uint64(row + 1)]
     # Literal orders let the compiler unroll the two most common cases.

@@ -1,8 +1,8 @@
 """One pass through a graph's instructions, which `program.py` lays out.
 
 On request the pass records a tape: for each slot, the slots and parameters it was computed from and its partial
-derivatives in them. Differentiation then needs no knowledge of the operations. Indices are cast to unsigned in the hot
-loops, which spares Numba's test for negative ones.
+derivatives in them. An affine map needs no entries, since its matrix and its arguments are those derivatives. Indices
+are cast to unsigned in the hot loops, which spares Numba's test for negative ones.
 """
 
 import math
@@ -10,12 +10,12 @@ import math
 import numpy as np
 from numpy import uint64
 
-from knotwork.graph.axis import evaluate_piece
+from knotwork.graph.axis import evaluate_piece, find_piece
 from knotwork.graph.centroid import centroid
 from knotwork.graph.compiled import inner
 from knotwork.values import Array
 
-AFFINE, BASIS, TENSOR, GAUSSIANS, TRAPEZOIDS, CENTROID, ARITHMETIC = range(7)
+AFFINE, CUBIC, BASIS, TENSOR, GAUSSIANS, TRAPEZOIDS, CENTROID, ARITHMETIC = range(8)
 ADD, SUBTRACT, MULTIPLY, DIVIDE, MINIMUM, MAXIMUM, POWER = range(7)
 NEGATIVE, ABS, SIGN, SQRT, EXP, LOG, TANH, SIN, COS, TAN, ARCTAN = range(7, 18)
 
@@ -39,7 +39,7 @@ def _note_parameter(tape: Tape, entry: int, parameter: int, partial: float) -> i
 
 
 @inner
-def _affine(machine: Machine, tape: Tape, at: int, slot: int, entry: int, record: bool) -> int:
+def _affine(machine: Machine, at: int, slot: int) -> None:
     code, _, parameters, slots, _, _ = machine
     width, count, matrix, offset = code[at - 1], code[at], code[at + 1], code[at + 2]
     for row in range(width):
@@ -47,14 +47,17 @@ def _affine(machine: Machine, tape: Tape, at: int, slot: int, entry: int, record
         for column in range(count):
             total += parameters[uint64(start + column)] * slots[code[uint64(at + 3 + column)]]
         slots[uint64(slot + row)] = total
-        if record:
-            entry = _note_parameter(tape, entry, np.int64(offset + row), 1.0)
-            for column in range(count):
-                source = code[uint64(at + 3 + column)]
-                entry = _note(tape, entry, np.int64(source), parameters[uint64(start + column)])
-                entry = _note_parameter(tape, entry, np.int64(start + column), slots[source])
-            tape[0][uint64(slot + row + 1)] = entry
-    return entry
+
+
+@inner
+def _slopes(tables: Array, row: int, order: int, x: float, bases: Array, place: int) -> None:
+    scale = tables[uint64(row + 1)]
+    local = (x - tables[uint64(row)]) * scale
+    for function in range(order):
+        total = 0.0
+        for power in range(order - 1, 0, -1):
+            total = total * local + power * tables[uint64(row + 2 + function * order + power)]
+        bases[uint64(place + function)] = total * scale
 
 
 @inner
@@ -63,15 +66,14 @@ def _basis(machine: Machine, at: int, record: bool) -> None:
     x, start, count = slots[code[uint64(at)]], np.int64(code[uint64(at + 1)]), np.int64(code[uint64(at + 2)])
     order, place = np.int64(code[uint64(at + 3)]), np.int64(code[uint64(at + 4)])
     piece = evaluate_piece(tables, start, count, order, x, bases, place + 1)
-    bases[place] = min(max(piece - 1, 0), count - 2)
+    bases[uint64(place)] = min(max(piece - 1, 0), count - 2)
     if record:
         row = start + count + piece * (2 + order * order)
-        local = (x - tables[row]) * tables[row + 1]
-        for function in range(order):
-            total = 0.0
-            for power in range(order - 1, 0, -1):
-                total = total * local + power * tables[uint64(row + 2 + function * order + power)]
-            bases[uint64(place + 1 + order + function)] = total * tables[row + 1]
+        # As for the values, a literal order lets the compiler unroll the loops.
+        if order == 4:
+            _slopes(tables, row, np.int64(4), x, bases, place + 5)
+        else:
+            _slopes(tables, row, order, x, bases, place + 1 + order)
 
 
 @inner
@@ -89,6 +91,29 @@ def _dot(left: Array, start: int, right: Array, place: int, order: int) -> float
     if order > 5:
         total += left[uint64(start + 5)] * right[uint64(place + 5)]
     return total
+
+
+@inner
+def _cubic(machine: Machine, tape: Tape, at: int, slot: int, entry: int, record: bool) -> int:
+    """A cubic spline of one slot. It is the commonest curve, so it goes without a stored basis."""
+    code, tables, parameters, slots, _, _ = machine
+    source, start, count = np.int64(code[uint64(at)]), np.int64(code[uint64(at + 1)]), np.int64(code[uint64(at + 2)])
+    piece = find_piece(tables, start, count, slots[uint64(source)])
+    row, first = start + count + 18 * piece, code[uint64(at + 3)] + min(max(piece - 1, 0), count - 2)
+    scale = tables[uint64(row + 1)]
+    x, value, slope = (slots[uint64(source)] - tables[uint64(row)]) * scale, 0.0, 0.0
+    for function in range(4):
+        here, weight = row + 2 + 4 * function, parameters[uint64(first + function)]
+        linear, square, cube = tables[uint64(here + 1)], tables[uint64(here + 2)], tables[uint64(here + 3)]
+        basis = ((cube * x + square) * x + linear) * x + tables[uint64(here)]
+        value += weight * basis
+        if record:
+            slope += weight * ((3 * cube * x + 2 * square) * x + linear)
+            entry = _note_parameter(tape, entry, first + function, basis)
+    slots[uint64(slot)] = value
+    if record:
+        entry = tape[0][uint64(slot + 1)] = _note(tape, entry, source, slope * scale)
+    return entry
 
 
 @inner
@@ -269,12 +294,16 @@ def forward(machine: Machine, tape: Tape, slot: int, record: bool) -> None:
             if record:
                 entry = _note(tape, _note(tape, entry, np.int64(left), by_left), np.int64(right), by_right)
                 tape[0][uint64(slot + 1)] = entry
+        elif kind == CUBIC:
+            entry = _cubic(machine, tape, at, slot, entry, record)
         elif kind == BASIS:
             _basis(machine, at, record)
         elif kind == TENSOR:
             entry = _tensor(machine, tape, at, slot, entry, record)
         elif kind == AFFINE:
-            entry = _affine(machine, tape, at, slot, entry, record)
+            _affine(machine, at, slot)
+            if record:
+                tape[0][uint64(slot + code[uint64(at - 1)])] = entry
         elif kind == GAUSSIANS:
             entry = _gaussians(machine, tape, at, slot, entry, record)
         elif kind == TRAPEZOIDS:

@@ -21,12 +21,14 @@ from knotwork.graph.operations import (
     Spline,
     Trapezoids,
 )
+from knotwork.graph.vectors import LANES
 from knotwork.values import Array, Tree, joined, swap_arrays
 
 _NO_INDICES, _NO_VECTOR, _NO_MATRIX = np.zeros(0, np.uint32), np.zeros(0), np.zeros((0, 0))
 _NO_ROWS, _NO_JACOBIAN = np.zeros(0, np.int64), np.zeros((0, 0, 0))
 _NO_TAPE = (_NO_INDICES, _NO_INDICES, _NO_VECTOR, _NO_INDICES)
-_NO_DERIVATIVES = (_NO_INDICES, _NO_VECTOR, _NO_MATRIX, _NO_MATRIX, _NO_JACOBIAN)
+_NO_DERIVATIVES = (_NO_INDICES, _NO_VECTOR, _NO_ROWS, _NO_VECTOR, _NO_VECTOR, _NO_VECTOR, _NO_JACOBIAN)
+_SEEDS = np.eye(LANES).ravel()
 
 
 class Columns(NamedTuple):
@@ -57,6 +59,20 @@ def _plain(values: Array, kind: type = np.float64) -> Array:
     return values if values.flags.writeable else values.copy()
 
 
+def _padded(n_columns: int) -> int:
+    return n_columns + -n_columns % simulator.COLUMNS_AT_ONCE
+
+
+def _aligned_zeros(sizes: tuple[int, ...]) -> list[Array]:
+    """Arrays of whole vectors, none of which straddles two lines of the processor's cache."""
+    memory, arrays = np.zeros(sum(sizes) + LANES), []
+    start = -memory.__array_interface__["data"][0] // memory.itemsize % LANES
+    for size in sizes:
+        arrays.append(memory[start : start + size])
+        start += size
+    return arrays
+
+
 class Program:
     """A graph ready to run. Calls share no working memory, so threads can share a program."""
 
@@ -66,8 +82,9 @@ class Program:
         self._tables: list[Array] = [_NO_VECTOR]
         self._bases: dict[tuple[int, int, str, bytes], int] = {}
         self._instructions: list[int] = []
+        self._starts: list[int] = []
         self._n_parameters = self._n_table = self._n_bases = self._n_entries = 0
-        self._numbered: tuple[Columns, Array, Array] | None = None
+        self._numbered: tuple[Columns, int, Array, int, Array] | None = None
         self._n_scratch, self._n_slots = 1, graph.n_inputs
         # Some operations take several instructions, so the graph's slots are renumbered.
         slots = list(range(graph.n_inputs))
@@ -75,6 +92,8 @@ class Program:
             self._lay_out(operation, [slots[slot] for slot in operation.inputs])
             slots += range(self._n_slots - operation.width, self._n_slots)
         self._code = np.array(self._instructions, np.uint32)
+        self._positions = np.array(self._starts, np.uint32)
+        self._n_groups = -(-len(graph.outputs) // LANES)
         self._table = np.concatenate(self._tables)
         self._results = np.array([slots[slot] for slot in graph.outputs], np.uint32)
         self.parameters = joined(array for array, _ in self._arrays.values())
@@ -129,29 +148,42 @@ class Program:
         outputs = np.empty((len(inputs), len(self._results) - n_states))
         states = np.empty((len(inputs) if keep_states else 0, n_states))
         work = np.zeros(self._n_slots), np.empty(self._n_scratch), np.empty(self._n_bases)
-        tape, derivatives, fresh = _NO_TAPE, _NO_DERIVATIVES, _NO_MATRIX
+        tape, derivatives, fresh = _NO_TAPE, _NO_DERIVATIVES, _NO_VECTOR
         if columns is not None:
-            sources, fresh = self._numbering(columns, n_states)
-            carried = fresh.copy() if sensitivity is None else np.array(sensitivity.reshape(fresh.shape), order="C")
-            n_columns = fresh.shape[1]
+            sources, n_columns, fresh = self._numbering(columns, n_states)
             entries = np.empty(self._n_entries, np.uint32), np.empty(self._n_entries)
             tape = (np.zeros(self._n_slots + 1, np.uint32), *entries, sources)
-            adjoint, jacobian = np.zeros(self._n_slots + 1 + n_columns), np.empty((*outputs.shape, n_columns))
-            derivatives = (sources[len(parameters) :], adjoint, carried, np.empty_like(fresh), jacobian)
+            sizes = LANES * (self._n_slots + 1 + _padded(n_columns)), len(fresh), len(fresh)
+            adjoint, carried, following = _aligned_zeros(sizes)
+            carried[:] = fresh if sensitivity is None else self._in_lanes(sensitivity.reshape(n_states, n_columns))
+            jacobian, read = np.empty((*outputs.shape, n_columns)), np.empty(2 * n_states, np.int64)
+            derivatives = (self._positions, _SEEDS, read, adjoint, carried, following, jacobian)
         machine, signals = (self._code, self._table, parameters, *work), (state, inputs, outputs, states)
         completed = simulator.run(machine, tape, self._results, signals, (rows, fresh_states, fresh), derivatives)
-        return Run(outputs, state, completed, states, derivatives[4], derivatives[2])
+        if columns is None:
+            return Run(outputs, state, completed, states, _NO_JACOBIAN, _NO_MATRIX)
+        by_result = carried.reshape(self._n_groups, -1, LANES).swapaxes(1, 2).reshape(self._n_groups * LANES, -1)
+        return Run(outputs, state, completed, states, jacobian, by_result[:n_states, :n_columns])
 
-    def _numbering(self, columns: Columns, n_states: int) -> tuple[Array, Array]:
-        """Each parameter's and input's source number, and the sensitivity of a fresh state. Training asks often."""
-        if (known := self._numbered) is None or known[0] is not columns or len(known[2]) != n_states:
+    def _in_lanes(self, sensitivity: Array) -> Array:
+        """From [state, column] to the simulator's layout."""
+        padded = np.zeros((self._n_groups * LANES, _padded(sensitivity.shape[1])))
+        padded[: len(sensitivity), : sensitivity.shape[1]] = sensitivity
+        return padded.reshape(self._n_groups, LANES, -1).swapaxes(1, 2).ravel()
+
+    def _numbering(self, columns: Columns, n_states: int) -> tuple[Array, int, Array]:
+        """Each parameter's and input's source number, the number of columns, and the sensitivity of a fresh state.
+
+        Training asks often, so the last answer is kept.
+        """
+        if (known := self._numbered) is None or known[0] is not columns or known[1] != n_states:
             count = len(self.parameters)
             wanted = np.concatenate([columns.parameters, count + np.asarray(columns.inputs)]).astype(int)
             sources = np.full(count + self.graph.n_inputs - n_states, self._n_slots, np.uint32)
             sources[wanted] = self._n_slots + 1 + np.arange(len(wanted))
             fresh = np.eye(n_states, len(wanted) + n_states * columns.state, len(wanted))
-            self._numbered = known = columns, sources, fresh
-        return known[1:]
+            self._numbered = known = columns, n_states, sources, fresh.shape[1], self._in_lanes(fresh)
+        return known[2:]
 
     def _place(self, array: Array) -> int:
         if id(array) not in self._arrays:
@@ -165,6 +197,7 @@ class Program:
         return self._n_table - len(numbers)
 
     def _emit(self, kind: int, width: int, entries: int, *fields: int) -> None:
+        self._starts += [len(self._instructions)] * bool(width)
         self._instructions += (kind, 3 + len(fields), width, *fields)
         self._n_slots += width
         self._n_entries += entries
@@ -176,7 +209,10 @@ class Program:
                 self._emit(interpreter.ARITHMETIC, 1, 2, (BINARY + UNARY).index(function), inputs[0], inputs[-1])
             case Affine(_, matrix, offset):
                 places = self._place(matrix), self._place(offset)
-                self._emit(interpreter.AFFINE, width, width * (2 * count + 1), count, *places, *inputs)
+                self._emit(interpreter.AFFINE, width, 0, count, *places, *inputs)
+            case Spline(_, [axis], weights) if axis.degree == 3:
+                fields = self._tabulate(axis.table), len(axis.knots), self._place(weights)
+                self._emit(interpreter.CUBIC, 1, 5, *inputs, *fields)
             case Spline():
                 self._lay_out_spline(operation, inputs)
             case Gaussians(_, centres, widths, normalised):

@@ -1,66 +1,99 @@
 """The one compiled loop over samples, with forward sensitivities.
 
 A graph maps (state, input) to (next state, output); a static model is one with no state. At each sample a reverse sweep
-over the tape gives each result's derivatives in the state and the parameters, and the chain rule carries the state's
-sensitivity forward: S[n+1] = (dφ/dz) S[n] + dφ/dθ.
+gives the results' derivatives in the state and the parameters, and the chain rule carries the state's sensitivity
+forward: S[n+1] = (dφ/dz) S[n] + dφ/dθ. One sweep serves a group of eight results, each in a lane of a vector, so
+sensitivities are laid out as [group, column, lane].
 """
 
 import math
 
-import numpy as np
-from numpy import uint64
+from numpy import int64, uint64
 
 from knotwork.graph.compiled import inner, kernel
-from knotwork.graph.interpreter import Machine, Tape, forward
+from knotwork.graph.interpreter import AFFINE, Machine, Tape, forward
+from knotwork.graph.vectors import LANES, add_scaled, any_nonzero, load, store, zeros
 from knotwork.values import Array
 
 NEGLIGIBLE = 1e-60
 """Sensitivities decay for ever; below this they become zero, before they turn subnormal and slow."""
+COLUMNS_AT_ONCE = 4
+"""The columns are padded to a multiple of this."""
 
 
 @inner
-def _differentiate(tape: Tape, result: int, inputs: Array, adjoint: Array, sensitivity: Array, row: Array) -> None:
-    """`adjoint` holds the slots, then a spare entry for all that is held fixed, then the wanted columns."""
-    ends, sources, partials, _ = tape
-    n_states, n_columns = sensitivity.shape
-    first_column = uint64(len(adjoint) - n_columns)
-    adjoint[result] = 1.0
-    for slot in range(result, n_states + len(inputs) - 1, -1):
-        weight = adjoint[uint64(slot)]
-        if weight != 0:
-            adjoint[uint64(slot)] = 0.0
-            for entry in range(np.int64(ends[uint64(slot)]), np.int64(ends[uint64(slot + 1)])):
-                adjoint[sources[uint64(entry)]] += weight * partials[uint64(entry)]
-    for index in range(len(inputs)):
-        adjoint[inputs[index]] += adjoint[n_states + index]
-        adjoint[n_states + index] = 0.0
-    # Four states at a time, since storing the sums costs more than forming them.
-    count, a, b, c, first, second, third = 0, 0.0, 0.0, 0.0, 0, 0, 0
-    for column in range(uint64(n_columns)):
-        row[column], adjoint[first_column + column] = adjoint[first_column + column], 0.0
-    for state in range(n_states):
-        d = adjoint[state]
-        if d != 0:
-            adjoint[state], count = 0.0, count + 1
-            if count < 4:
-                a, b, c, first, second, third = d, a, b, state, first, second
+def _add(adjoint: Array, source: int, partial: float, weights: object) -> None:
+    store(adjoint, LANES * source, add_scaled(load(adjoint, LANES * source), partial, weights))
+
+
+@inner
+def _sweep(machine: Machine, tape: Tape, positions: Array, adjoint: Array) -> None:
+    """Pass the adjoints back from the last slot to the graph's inputs and to the wanted parameters.
+
+    `adjoint` holds the slots, then a spare entry for all that is held fixed, then the wanted columns.
+    """
+    code, _, parameters, slots, _, _ = machine
+    ends, sources, partials, numbers = tape
+    slot = spare = len(slots)
+    for index in range(len(positions) - 1, -1, -1):
+        at = int64(positions[uint64(index)])
+        for row in range(int64(code[uint64(at + 2)]) - 1, -1, -1):
+            slot -= 1
+            weights = load(adjoint, LANES * slot)
+            if not any_nonzero(weights):
                 continue
-            w, x, y, z = sensitivity[first], sensitivity[second], sensitivity[third], sensitivity[state]
-            for column in range(uint64(n_columns)):
-                row[column] = row[column] + a * w[column] + b * x[column] + c * y[column] + d * z[column]
-            count, a, b, c = 0, 0.0, 0.0, 0.0
-    if count:
-        w, x, y = sensitivity[first], sensitivity[second], sensitivity[third]
-        for column in range(uint64(n_columns)):
-            row[column] = row[column] + a * w[column] + b * x[column] + c * y[column]
+            store(adjoint, LANES * slot, zeros())
+            if code[uint64(at)] != AFFINE:
+                for entry in range(int64(ends[uint64(slot)]), int64(ends[uint64(slot + 1)])):
+                    _add(adjoint, int64(sources[uint64(entry)]), partials[uint64(entry)], weights)
+                continue
+            count = int64(code[uint64(at + 3)])
+            start = int64(code[uint64(at + 4)]) + row * count
+            number = int64(numbers[uint64(code[uint64(at + 5)] + row)])
+            if number != spare:
+                _add(adjoint, number, 1.0, weights)
+            for column in range(count):
+                source = code[uint64(at + 6 + column)]
+                _add(adjoint, int64(source), parameters[uint64(start + column)], weights)
+                number = int64(numbers[uint64(start + column)])
+                if number != spare:
+                    _add(adjoint, number, slots[source], weights)
 
 
 @inner
-def _flush(sensitivity: Array) -> None:
-    for state in range(len(sensitivity)):
-        for column in range(sensitivity.shape[1]):
-            if abs(sensitivity[state, column]) < NEGLIGIBLE:
-                sensitivity[state, column] = 0.0
+def _carry(adjoint: Array, first_column: int, read: Array, current: Array, following: Array, start: int) -> None:
+    """The chain rule for one group. `read` has room for each state that the group reads, and where it lies."""
+    group_size, count = (len(adjoint) - first_column), 0
+    for state in range(len(read) // 2):
+        if any_nonzero(load(adjoint, LANES * state)):
+            read[uint64(2 * count)] = LANES * state
+            read[uint64(2 * count + 1)] = (state // LANES) * group_size + state % LANES
+            count += 1
+    for column in range(0, group_size, COLUMNS_AT_ONCE * LANES):
+        own = first_column + column
+        a, b = load(adjoint, own), load(adjoint, own + LANES)
+        c, d = load(adjoint, own + 2 * LANES), load(adjoint, own + 3 * LANES)
+        for index in range(count):
+            slopes, at = load(adjoint, read[uint64(2 * index)]), read[uint64(2 * index + 1)] + column
+            a = add_scaled(a, current[uint64(at)], slopes)
+            b = add_scaled(b, current[uint64(at + LANES)], slopes)
+            c = add_scaled(c, current[uint64(at + 2 * LANES)], slopes)
+            d = add_scaled(d, current[uint64(at + 3 * LANES)], slopes)
+        store(following, start + column, a)
+        store(following, start + column + LANES, b)
+        store(following, start + column + 2 * LANES, c)
+        store(following, start + column + 3 * LANES, d)
+        for index in range(COLUMNS_AT_ONCE):
+            store(adjoint, own + index * LANES, zeros())
+    for index in range(count):
+        store(adjoint, read[uint64(2 * index)], zeros())
+
+
+@inner
+def _copy(source: Array, target: Array) -> None:
+    """What is negligible becomes zero."""
+    for index in range(uint64(len(source))):
+        target[index] = 0.0 if abs(source[index]) < NEGLIGIBLE else source[index]
 
 
 @kernel
@@ -70,21 +103,21 @@ def run(
     results: Array,
     signals: tuple[Array, Array, Array, Array],
     restarts: tuple[Array, Array, Array],
-    derivatives: tuple[Array, Array, Array, Array, Array],
+    derivatives: tuple[Array, Array, Array, Array, Array, Array, Array],
 ) -> int:
     """Step through the samples, updating `state` and `sensitivity` in place. Stops at the first result not finite."""
     state, inputs, outputs, states = signals
     restart_rows, restart_states, restart_sensitivity = restarts
-    input_sources, adjoint, sensitivity, following, jacobian = derivatives
+    positions, seeds, read, adjoint, sensitivity, following, jacobian = derivatives
     slots, n_states, n_inputs = machine[3], len(state), inputs.shape[1]
-    record, restart = jacobian.size > 0, 0
+    record, restart, first_column = jacobian.size > 0, 0, LANES * (len(slots) + 1)
+    group_size, input_numbers = len(adjoint) - first_column, len(machine[2])
     current, spare = sensitivity, following
     for sample in range(len(inputs)):
         if restart < len(restart_rows) and restart_rows[restart] == sample:
             for index in range(n_states):
                 state[index] = restart_states[restart, index]
-                for column in range(current.shape[1]):
-                    current[index, column] = restart_sensitivity[index, column]
+            _copy(restart_sensitivity, current)
             restart += 1
         for index in range(n_states):
             slots[index] = state[index]
@@ -102,19 +135,23 @@ def run(
             check += outputs[sample, index]
         if not math.isfinite(check):
             return sample
-        if record:
-            for index in range(len(results)):
-                row = spare[index] if index < n_states else jacobian[sample, index - n_states]
-                if results[index] < n_states:
-                    # A delay line only passes a row on.
-                    for column in range(len(row)):
-                        row[column] = current[results[index], column]
-                else:
-                    _differentiate(tape, np.int64(results[index]), input_sources, adjoint, current, row)
-            current, spare = spare, current
-            if sample % 16 == 0:
-                _flush(current)
-    for index in range(n_states):
-        for column in range(current.shape[1]):
-            sensitivity[index, column] = current[index, column]
+        if not record:
+            continue
+        for first in range(0, len(results), LANES):
+            for lane in range(min(LANES, len(results) - first)):
+                _add(adjoint, int64(results[uint64(first + lane)]), 1.0, load(seeds, LANES * lane))
+            _sweep(machine, tape, positions, adjoint)
+            for index in range(n_inputs):
+                place = LANES * (n_states + index)
+                _add(adjoint, int64(tape[3][uint64(input_numbers + index)]), 1.0, load(adjoint, place))
+                store(adjoint, place, zeros())
+            _carry(adjoint, first_column, read, current, spare, first // LANES * group_size)
+        current, spare = spare, current
+        for index in range(outputs.shape[1]):
+            place = (n_states + index) // LANES * group_size + (n_states + index) % LANES
+            for column in range(jacobian.shape[2]):
+                jacobian[sample, index, column] = current[uint64(place + LANES * column)]
+        if sample % 16 == 0:
+            _copy(current, current)
+    _copy(current, sensitivity)
     return len(inputs)
