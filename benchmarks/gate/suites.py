@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.gate import blocks, everyday, general, hard
+from benchmarks.gate import blocks, everyday, general, hard, routine
 from benchmarks.gate.cases import Case, Generator, random_units
 
 SUITES = {
@@ -12,6 +12,7 @@ SUITES = {
     "hard": (hard.KINDS, 48),
     "blocks": (blocks.KINDS, 200),
     "general": (general.KINDS, 80),
+    "routine": (routine.KINDS, 64),
 }
 
 

@@ -151,9 +151,11 @@ def minimise(
         if settings.stop == "absolute":
             converged = _absolute_tests(settings.tolerance, cost - trial_cost, trial_cost, point, trial, local.gradient)
         else:
-            # One slow step may only mean that the damping is still high.
-            slow = slow + 1 if cost - trial_cost <= settings.tolerance * abs(trial_cost) else 0
-            converged = slow >= 2
+            # A slow step ends the search, unless it was the damping that held it back.
+            least = settings.tolerance * abs(trial_cost)
+            slow = slow + 1 if cost - trial_cost <= least else 0
+            held_back = damping * float(diagonal @ (trial - point) ** 2) / _QUICKEST_FALL**2
+            converged = slow >= (2 if held_back > least else 1)
         point, cost = trial, trial_cost
         if converged:
             reason = Stop.CONVERGED
@@ -165,6 +167,8 @@ def minimise(
 
 
 LEAST_DAMPING, MOST_DAMPING = 1e-15, 1e10
+_QUICKEST_FALL = 0.2
+"""Of the damping, from one step to the next."""
 
 
 def _step(
@@ -200,7 +204,7 @@ def _step(
             cost = problem.cost(trial)
             if -math.inf < cost < local.cost:
                 ratio = min((local.cost - cost) / promised, 1.0) if promised > 0 else 1.0
-                return trial, cost, max(damping * max(0.2, 1 - (2 * ratio - 1) ** 3), LEAST_DAMPING)
+                return trial, cost, max(damping * max(_QUICKEST_FALL, 1 - (2 * ratio - 1) ** 3), LEAST_DAMPING)
         damping, growth = damping * growth, growth * 2
     return point, local.cost, damping
 

@@ -254,6 +254,7 @@ def loss_of(candidate: Candidate[Kind], penalties: Sequence[Problem] = ()) -> Pr
     """Minus the log-likelihood, with the priors at the weights that the evidence gives them here."""
     data, form, free = candidate.data, candidate.form, candidate.form.free()
     is_plain = isinstance(form, BlockDiagram) or (isinstance(form, StateSpace) and form.is_linear)
+    has_units = any(curve.fixed for curve in form.static_curves())
     at_rest = is_plain and len(data.starts) <= MOST_AT_REST and form.sizes[0] > 0
     equilibria = _equilibria(candidate) if at_rest else candidate.states
     own: list[Problem] = [Penalty(np.eye(len(free)) * (form.step_penalty + 1e-12), form.entries), *penalties]
@@ -263,7 +264,7 @@ def loss_of(candidate: Candidate[Kind], penalties: Sequence[Problem] = ()) -> Pr
         own.append(PoleLimit(form, max(slowest, form.radius)))
     elif isinstance(form, Predictor) and form.is_linear and form.corrects.any():
         own.append(FilterLimit(form, 1 - 4 / data.longest))
-    elif isinstance(form, StateSpace) and any(curve.fixed for curve in form.curves):
+    elif isinstance(form, StateSpace) and has_units:
         own.append(PolePenalty(form, 1 - 8 / data.longest))
     loss = PredictionError(
         form,
@@ -280,6 +281,7 @@ def loss_of(candidate: Candidate[Kind], penalties: Sequence[Problem] = ()) -> Pr
         inputs=candidate.inputs,
         noise=candidate.noise,
         noise_order=candidate.noise_order,
+        is_rough=has_units,
     )
     unknown = np.cumsum(free) - 1
     priors = [
