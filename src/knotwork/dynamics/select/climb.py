@@ -7,7 +7,7 @@ import numpy as np
 
 from knotwork import effort
 from knotwork.dynamics.estimate.data import Dataset
-from knotwork.dynamics.estimate.pem import Candidate, advantage, estimate, joined
+from knotwork.dynamics.estimate.pem import STAGE, Candidate, advantage, estimate, joined
 from knotwork.dynamics.estimate.subspace import arx_start, subspace_model
 from knotwork.dynamics.select import named, narx_terms, one_step, process, state_space
 from knotwork.dynamics.select.chains import CHANCE, CURVED, ChainSearch
@@ -18,7 +18,7 @@ from knotwork.dynamics.select.process import Diagram
 from knotwork.dynamics.select.scheduled import scheduled_model
 from knotwork.dynamics.select.stability import BoundednessTest, continuations
 from knotwork.dynamics.select.state_space import Model
-from knotwork.dynamics.select.validation import moved, on_rows, rank
+from knotwork.dynamics.select.validation import moved, on_rows, rank, simplest_near_best
 from knotwork.dynamics.structures.blocks import BlockDiagram
 from knotwork.dynamics.structures.form import Lag
 from knotwork.dynamics.structures.narx import Narx
@@ -63,9 +63,22 @@ class Climb(Judge):
             unstable = one_step.unstable_model(data, first, plan.lags)
             if unstable and (plan.lags or advantage(unstable, best) > CHANCE):
                 return self._predictors(estimate(moved(unstable, data.holding_out())))
-        if is_open and (self.is_settled(best) or self.is_bump_test or effort.exhausted()):
+        if is_open and (self.is_bump_test or effort.exhausted()):
             return None
+        if is_open and self.is_settled(best):
+            return self._with_weak_inputs(best)
         return self._general(linear, best, reads, is_open)
+
+    def _with_weak_inputs(self, chains: Diagram) -> None:
+        """Inputs that are each too weak to keep can matter together. The subspace model shrinks them and drops none."""
+        left_out = len(self.setup.first_lags) * len(chains.form.chains) - len(chains.form.paths)
+        if left_out < 2 or not chains.form.paths or self.setup.plan.closed_loop or chains.form.integrating.any():
+            return
+        data = self.setup.search.holding_out()
+        if shrunk := subspace_model(data, list(enumerate(self.setup.first_lags)), 6 + 2 * data.y.shape[1]):
+            self.others.append(shrunk)
+            if simplest_near_best([estimate(moved(chains, data), STAGE), shrunk]) is shrunk:
+                self.others, self.candidates = [*self.others, *self.candidates], [shrunk]
 
     def _chains(self) -> tuple[Diagram, list[Diagram]]:
         """The process model, and the best named structure if the plan or the residual tests call for one."""

@@ -20,6 +20,10 @@ PRICE, NONLINEAR_PRICE = 0.05, 0.075
 """The share of the held-out error by which a freer model must win, and a general nonlinear one."""
 _MOST_CHANCE = 0.15
 """Errors that come in a few bursts have a standard error that would excuse any difference."""
+_REPEATS = 12
+"""Dynamics are slow if the record is shorter than so many times their memory."""
+_MOST_DRIFT = 3.0
+"""The factor on the held-out error that suspicion of following a drift can come to."""
 CURVE_PRICE = 0.03
 """No number of rows shows what a free curve does beyond its knots."""
 
@@ -39,12 +43,16 @@ def rank(candidate: Candidate, redundancy: float = 1.0) -> float:
     return math.log(candidate.error * candidate.held_error * candidate.block_error**2) / 4 + price
 
 
+def _leaves_white_noise(candidate: Candidate) -> bool:
+    return candidate.noise is None and candidate.is_white and candidate.held_error < 1.25 * candidate.error
+
+
 def _price(candidate: Candidate, simplest: Candidate) -> float:
     """Held-out blocks lie among the training rows, so they do not show what a free form does away from those.
 
     Noise hides most of a gain, so a form that leaves only white noise on both kinds of rows pays nothing.
     """
-    if candidate.noise is None and candidate.is_white and candidate.held_error < 1.25 * candidate.error:
+    if _leaves_white_noise(candidate):
         return 0.0
     if isinstance(form := candidate.form, BlockDiagram):
         # Its blocks were chosen with the held-out rows in view, which flatters it unless the choice was clear.
@@ -64,32 +72,75 @@ def _with_inputs_apart(candidate: Candidate) -> Array:
     return outputs[len(u) // 10 :].clip(-1e6, 1e6)
 
 
-def _doubt(candidate: Candidate, simplest: Candidate) -> float:
+def _collinearity(candidate: Candidate, plain: Candidate) -> float:
     """What to add to the logarithm of its error, if it leans on how the inputs moved together in this record.
 
-    It then differs from the simplest model far more once they move apart.
+    It then differs from the plain model far more once they move apart.
     """
     if candidate.data.u.shape[1] < 2 or isinstance(candidate.form, Predictor) or candidate.form.integrating.any():
         return 0.0
-    apart = np.var(_with_inputs_apart(candidate) - _with_inputs_apart(simplest), axis=0)
-    excess = np.maximum(apart - 2 * np.var(candidate.outputs - simplest.outputs, axis=0), 0)
-    return float(np.log1p(excess / simplest.held_errors**2).mean() / 2)
+    apart = np.var(_with_inputs_apart(candidate) - _with_inputs_apart(plain), axis=0)
+    excess = np.maximum(apart - 2 * np.var(candidate.outputs - plain.outputs, axis=0), 0)
+    return float(np.log1p(excess / plain.held_errors**2).mean() / 2)
+
+
+def _slow_variance(candidate: Candidate) -> Array:
+    """Of the part of each output that stems from long ago, and is lost if the run starts afresh some way before."""
+    data, typical = candidate.data, typical_of(candidate.trajectory)[0]
+    length, rows = max(min(len(data) // _REPEATS, data.longest // 3), 1), np.arange(len(data))
+    lost = np.zeros(data.y.shape)
+    for first in (0, length):
+        starts = rows[first :: 2 * length]
+        run = candidate.form.program.run(candidate.u, typical, restarts=(starts, np.tile(typical, (len(starts), 1))))
+        is_late = ((rows - first) // length % 2 == 1) & (rows < run.completed)
+        lost[is_late] = (run.outputs - candidate.outputs)[is_late]
+    return lost[data.ages >= 2 * length].clip(-1e6, 1e6).var(axis=0)
+
+
+def _drift(candidate: Candidate, plain: Candidate) -> Array:
+    """What to add to its squared errors, if it has far slower dynamics than the plain model.
+
+    A record shows those only a few times, so they can follow a drift through the held-out blocks too. On new inputs
+    they then add a drift of their own. But no drift is followed down to white noise, or to a far smaller error.
+    """
+    most = 0.0 if _leaves_white_noise(candidate) else (_MOST_DRIFT**2 - 1) * _squares(candidate).mean(axis=0)
+    return np.clip(_slow_variance(candidate) - 2 * _slow_variance(plain), 0, most)
 
 
 def simplest_near_best(candidates: Sequence[Candidate]) -> Candidate:
-    """Each candidate takes the place of the best before it only if its held-out error is less by a standard error."""
+    """Each candidate takes the place of the best before it only if its held-out error is less by a standard error.
+
+    Process models and the subspace model have little freedom. The best of them shows where the others take risks.
+    """
     finite = [each for each in candidates if each.is_finite] or [candidates[0]]
-    squares = np.array([each.block_residuals**2 + LEAST_ERROR**2 for each in finite])
-    totals = squares.sum(axis=1, keepdims=True)
-    prices = [_price(each, finite[0]) + _doubt(each, finite[0]) for each in finite]
+    cautious = [each for each in finite if _is_cautious(each)] or finite[:1]
+    plain = _first_near_best(
+        cautious, [_squares(each) for each in cautious], [_price(each, finite[0]) for each in cautious]
+    )
+    bold = [each for each in finite if each not in cautious]
+    squares = [_squares(plain), *(_squares(each) + _drift(each, plain) for each in bold)]
+    prices = [_price(plain, finite[0]), *(_price(each, finite[0]) + _collinearity(each, plain) for each in bold)]
+    return _first_near_best([plain, *bold], squares, prices)
+
+
+def _is_cautious(candidate: Candidate) -> bool:
+    return candidate.is_subspace or (isinstance(candidate.form, BlockDiagram) and candidate.form.is_linear)
+
+
+def _squares(candidate: Candidate) -> Array:
+    return candidate.block_residuals**2 + LEAST_ERROR**2
+
+
+def _first_near_best(candidates: Sequence[Candidate], squares: Sequence[Array], prices: Sequence[float]) -> Candidate:
+    totals = np.sum(squares, axis=1, keepdims=True)
     scores = np.log(totals).mean(axis=(1, 2)) / 2 + prices
     best, shares = 0, (squares / totals).mean(axis=2) / 2
-    for at in range(1, len(finite)):
+    for at in range(1, len(candidates)):
         differences = shares[at] - shares[best]
         if scores[at] < scores[best] and differences.any():
             standard_error = math.sqrt((differences @ differences) * correlation_time(differences))
             best = at if scores[best] - scores[at] > min(standard_error, _MOST_CHANCE) else best
-    return finite[best]
+    return candidates[best]
 
 
 def moved(candidate: Candidate, data: Dataset) -> Candidate:
