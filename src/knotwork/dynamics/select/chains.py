@@ -110,8 +110,8 @@ class ChainSearch:
         for start in () if best.is_exact.all() else starts[1:]:
             self.spent = 0.0
             other = with_best_noise(self.trained(start))
-            if other.error > 1 and other.deviations[0] > 3 * best.deviations[0]:
-                continue  # It explains nothing of the output, and is far behind one step ahead too.
+            if other.error > 1 and other.error * other.deviations[0] > 3 * best.error * best.deviations[0]:
+                continue  # It explains nothing of the output, and is far behind.
             other = self._process_model(other)
             margin = -CHANCE if _poles(other) < _poles(best) else price(best.data) + CHANCE
             best = other if advantage(other, best) > margin and not _creeps(other) else best
@@ -126,10 +126,11 @@ class ChainSearch:
             if _is_elsewhere(fresh, best) and fresh.error < 2 * best.error:
                 best = self.better(best, [fresh], 0.0)
         if best.error > _COLOURED * best.deviations[0] and not best.form.integrating.any():
-            # The output error also follows any drift, so its model must win by far and leave white errors.
+            # The output error also follows any drift, so its model must leave white errors, or far smaller ones.
             plain = self._by_output_error(start if start.error < best.error / 2 else best)
             rival = self.better(best, [with_best_noise(plain.with_noise(1))], 3 * CHANCE)
-            best = rival if (rival.is_white or rival.error < best.deviations[0]) and not _creeps(rival) else best
+            is_clear = rival.is_white or _COLOURED * rival.deviations[0] < best.deviations[0]
+            best = rival if is_clear and not _creeps(rival) else best
         best = self.with_dynamics(best)
         # While the errors are far from white, even an input that matters can seem not to.
         if len(best.form.paths) > 1 or best.redundancy < _FAR_FROM_WHITE:

@@ -20,6 +20,7 @@ from knotwork.dynamics.select.setup import Setup
 from knotwork.dynamics.select.stability import BoundednessTest
 from knotwork.dynamics.select.validation import moved, on_rows
 from knotwork.dynamics.structures.blocks import BlockDiagram
+from knotwork.dynamics.structures.curve import Curve
 from knotwork.dynamics.structures.narx import Narx
 from knotwork.dynamics.structures.predictor import Predictor, without_gains
 from knotwork.dynamics.structures.state_space import StateSpace
@@ -123,7 +124,7 @@ def _on_all_rows(climb: Climb, chosen: Candidate) -> Candidate:
         if undelayed and lagging.error < 1.5 * final.error:
             lagging = lagging if final.is_subspace else estimate(lagging, STAGE, 0.003)
             final = final if advantage(final, lagging) > CHANCE else lagging
-    return final
+    return final.with_curves(Curve.continued)
 
 
 def _holds(climb: Climb, chosen: Candidate, final: Candidate) -> bool:

@@ -18,6 +18,12 @@ FIRST_SPANS, MOST_SPANS = 6, 64
 _FINEST_END = 16
 PADDING = 0.25
 """Knots reach this share of the argument's range beyond each end of it."""
+_FINE = 1 / 60
+"""A span below this share of the range can follow a ripple."""
+_CHORDS = (0.01, 1 / 12, 1 / 4)
+"""Shares of the range. The median of the slopes over these follows a saturation or a bend, but no ripple."""
+_TURN = np.array([0, 0.005, 0.01, 0.015, PADDING])
+"""Knots beyond the data, in shares of the range, within which a curve turns into a line."""
 _MIDDLE = np.linspace(-0.25, 0.25, 40)
 _POLYNOMIALS = np.linalg.qr(np.vander(_MIDDLE, 4, increasing=True), "complete")[0]
 """Orthonormal columns over the middle half of a curve. The first four span the polynomials of rising degree."""
@@ -82,7 +88,7 @@ class Curve(Frozen, frozen=True):
 
     def redrawn(self, axis: Axis) -> "Curve":
         """The nearest curve on other knots. The padding counts for little."""
-        x = np.interp(np.arange(0, len(axis.knots) - 0.9, 0.25), np.arange(len(axis.knots)), axis.knots)
+        x = _within_spans(axis.knots)
         roots = np.where((x < axis.knots[1]) | (x > axis.knots[-2]), 1e-3, 1.0)
         return Curve(axis, np.linalg.lstsq(axis.basis(x) * roots[:, None], self(x) * roots)[0])
 
@@ -124,6 +130,31 @@ class Curve(Frozen, frozen=True):
         chosen = 1 + np.argsort(-need[1:-1], kind="stable")[: min(max(len(widths) // 2, 4), MOST_SPANS - len(widths))]
         chosen = chosen[need[chosen] > 0]
         return curve.redrawn(curve.axis.replace(knots=np.union1d(knots, knots[chosen] + widths[chosen] / 2)))
+
+    def continued(self, arguments: Array) -> "Curve":
+        """The same curve over the arguments, and beyond them a line at the slope of its outer part.
+
+        Fine knots follow small bends, and the last of those would otherwise set the course far beyond the data.
+        """
+        old, low, high = self.axis.knots, arguments.min(), arguments.max()
+        width, ends = high - low, np.array([low, high])
+        if np.diff(old).min() > _FINE * width or not width > 1e-6 * (1 + abs(high)):
+            return self
+        outward = width * np.array([-1, 1])
+        slopes = np.median(
+            [(self(ends) - self(ends - share * outward)) / (share * outward) for share in _CHORDS], axis=0
+        )
+        knots = np.union1d(old[(old > low + width / 500) & (old < high - width / 500)], ends + np.outer(_TURN, outward))
+        axis, x = self.axis.replace(knots=knots), _within_spans(knots)
+        inside = x.clip(low, high)
+        y = self(inside) + (x - inside) * np.where(x < low, *slopes)
+        roots = np.where(x == inside, 1.0, 1e-3)
+        return Curve(axis, np.linalg.lstsq(axis.basis(x) * roots[:, None], y * roots)[0])
+
+
+def _within_spans(knots: Array) -> Array:
+    """Four points to a span, which is enough to fit a cubic spline."""
+    return np.interp(np.arange(0, len(knots) - 0.9, 0.25), np.arange(len(knots)), knots)
 
 
 def padded_axis(low: float, high: float, spans: int) -> Axis:
