@@ -22,7 +22,7 @@ from knotwork.dynamics.structures.curve import Curve, with_curves
 from knotwork.dynamics.structures.form import Form, Lag
 from knotwork.dynamics.structures.noise import Whitener, fit_noise
 from knotwork.dynamics.structures.predictor import Predictor
-from knotwork.dynamics.structures.state_space import StateSpace
+from knotwork.dynamics.structures.state_space import BASIS_PENALTY, StateSpace
 from knotwork.training.correlation import autocorrelations
 from knotwork.training.levenberg_marquardt import Problem, Training
 from knotwork.values import Array
@@ -254,7 +254,6 @@ def loss_of(candidate: Candidate[Kind], penalties: Sequence[Problem] = ()) -> Pr
     """Minus the log-likelihood, with the priors at the weights that the evidence gives them here."""
     data, form, free = candidate.data, candidate.form, candidate.form.free()
     is_plain = isinstance(form, BlockDiagram) or (isinstance(form, StateSpace) and form.is_linear)
-    has_units = any(curve.fixed for curve in form.static_curves())
     at_rest = is_plain and len(data.starts) <= MOST_AT_REST and form.sizes[0] > 0
     equilibria = _equilibria(candidate) if at_rest else candidate.states
     own: list[Problem] = [Penalty(np.eye(len(free)) * (form.step_penalty + 1e-12), form.entries), *penalties]
@@ -264,7 +263,7 @@ def loss_of(candidate: Candidate[Kind], penalties: Sequence[Problem] = ()) -> Pr
         own.append(PoleLimit(form, max(slowest, form.radius)))
     elif isinstance(form, Predictor) and form.is_linear and form.corrects.any():
         own.append(FilterLimit(form, 1 - 4 / data.longest))
-    elif isinstance(form, StateSpace) and has_units:
+    elif isinstance(form, StateSpace) and any(curve.fixed for curve in form.curves):
         own.append(PolePenalty(form, 1 - 8 / data.longest))
     loss = PredictionError(
         form,
@@ -281,7 +280,7 @@ def loss_of(candidate: Candidate[Kind], penalties: Sequence[Problem] = ()) -> Pr
         inputs=candidate.inputs,
         noise=candidate.noise,
         noise_order=candidate.noise_order,
-        is_rough=has_units,
+        rounding=BASIS_PENALTY / 10 * (isinstance(form, StateSpace) and not form.is_linear),
     )
     unknown = np.cumsum(free) - 1
     priors = [
