@@ -114,6 +114,21 @@ def test_sensitivities_with_shared_weights_chunks_and_restarts(rng):
     np.testing.assert_array_equal(rebuilt.parameters, program.parameters + 0.1)
 
 
+@pytest.mark.parametrize(("n_states", "n_outputs"), [(0, 9), (7, 1), (8, 1), (6, 5), (17, 3)])
+def test_sensitivities_of_more_results_than_one_sweep_holds(n_states, n_outputs, rng):
+    builder, axis = Builder(n_states + 2), Axis(np.linspace(-2, 2, 4), 3)
+    mixes = builder.affine(builder.inputs, rng.normal(size=(2, n_states + 2)) * 0.3, np.zeros(2))
+    curves = tuple(builder.add(Spline((slot,), (axis,), rng.normal(size=6)))[0] for slot in mixes)
+    matrix = rng.normal(size=(n_states + n_outputs, n_states + 4)) * 0.15
+    program = Program(builder.graph(builder.affine(builder.inputs + curves, matrix, np.zeros(len(matrix)))))
+    u, start, count = rng.normal(size=(20, 2)), rng.normal(size=n_states), len(program.parameters)
+    wanted = np.sort(rng.permutation(count)[: count // 2])
+    point = np.r_[program.parameters, start]
+    expected = finite_differences(lambda moved: program.run(u, moved[count:], parameters=moved[:count]).outputs, point)
+    jacobian = program.run(u, start, columns=Columns(wanted, state=True)).jacobian
+    np.testing.assert_allclose(jacobian, expected[..., np.r_[wanted, count : len(point)]], atol=1e-6)
+
+
 def test_wrong_sizes_never_reach_a_kernel():
     with pytest.raises(SettingError, match="slot"):
         Graph(1, (Arithmetic((0, 1), "add"),), (1,))

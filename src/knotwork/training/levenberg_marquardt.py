@@ -122,8 +122,12 @@ def minimise(
     *,
     bounds: tuple[Array, Array] | None = None,
     held_out: Callable[[Array], float] | None = None,
+    patient: bool = True,
 ) -> Outcome:
-    """Lower the problem's cost from `start`. With `held_out`, return the point where that error was lowest."""
+    """Lower the problem's cost from `start`. With `held_out`, return the point where that error was lowest.
+
+    It ends after two slow steps. Unless it is `patient`, one is enough if the damping did not hold that step back.
+    """
     settings = settings or Training()
     point = np.array(start if bounds is None else clipped(start, *bounds), dtype=float)
     cost, damping, diagonal = problem.cost(point), settings.damping, np.zeros(len(point))
@@ -151,11 +155,10 @@ def minimise(
         if settings.stop == "absolute":
             converged = _absolute_tests(settings.tolerance, cost - trial_cost, trial_cost, point, trial, local.gradient)
         else:
-            # A slow step ends the search, unless it was the damping that held it back.
             least = settings.tolerance * abs(trial_cost)
             slow = slow + 1 if cost - trial_cost <= least else 0
             held_back = damping * float(diagonal @ (trial - point) ** 2) / _QUICKEST_FALL**2
-            converged = slow >= (2 if held_back > least else 1)
+            converged = slow >= (2 if patient or held_back > least else 1)
         point, cost = trial, trial_cost
         if converged:
             reason = Stop.CONVERGED

@@ -367,7 +367,7 @@ def estimate(candidate: Candidate[Kind], steps: int = 3 * STAGE, tolerance: floa
         before, candidate = candidate.misfit, normalised(candidate)
         least = max(tolerance, 2 * candidate.redundancy / count)
         loss = candidate.loss()
-        outcome = loss.train(Training(min(STAGE, steps), least / 10, damping=1e-3)).outcome
+        outcome = loss.train(Training(min(STAGE, steps), least / 10, damping=1e-3), patient=False).outcome
         work, steps = candidate.work + (outcome.iterations + 3) * candidate.step_work, steps - outcome.iterations - 2
         candidate = replace(trained_at(candidate, loss, outcome.parameters), work=work)
         if not candidate.misfit < before - least * count:

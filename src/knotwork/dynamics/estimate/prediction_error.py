@@ -320,6 +320,6 @@ class PredictionError(Problem, Generic[Kind]):
             chain[len(slopes) :, :count] = self._state_slopes[piece]
         return chain
 
-    def train(self, settings: Training | None = None) -> Trained[Kind]:
-        outcome = minimise(self, self.start, settings, bounds=self.bounds)
+    def train(self, settings: Training | None = None, patient: bool = True) -> Trained[Kind]:
+        outcome = minimise(self, self.start, settings, bounds=self.bounds, patient=patient)
         return Trained(self.form(outcome.parameters), self.states(outcome.parameters), outcome)

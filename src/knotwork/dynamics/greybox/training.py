@@ -150,9 +150,9 @@ class GreyLoss(PredictionError[StandardisedGreyBox]):
             items = " and ".join(repr(item) for knowledge in known.values() for item in knowledge.statements)
             raise KnowledgeError(f"{items} cannot be met together: {error}") from None
 
-    def train(self, settings: Training | None = None) -> Trained[StandardisedGreyBox]:
+    def train(self, settings: Training | None = None, patient: bool = True) -> Trained[StandardisedGreyBox]:
         settings = settings or Training()
-        return super().train(settings.replace(damping=min(self.damping, settings.damping)))
+        return super().train(settings.replace(damping=min(self.damping, settings.damping)), patient)
 
     def linearise(self, parameters: Array) -> Quadratic:
         self._local = super().linearise(parameters)

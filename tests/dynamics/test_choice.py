@@ -1,0 +1,49 @@
+"""Models that fit the held-out rows well and new rows badly, and what the choice and the last fit do about them."""
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from knotwork.dynamics.estimate.data import Dataset
+from knotwork.dynamics.estimate.pem import Candidate
+from knotwork.dynamics.records import Experiment
+from knotwork.dynamics.select.validation import simplest_near_best
+from knotwork.dynamics.structures.curve import Curve, padded_axis
+from knotwork.dynamics.structures.state_space import StateSpace
+
+
+def lag(u, pole):
+    return lfilter([0, 1 - pole], [1, -pole], u)
+
+
+def lags_in_parallel(data, poles, gains):
+    poles = np.array(poles)
+    matrix = np.block([[np.diag(poles), 1 - poles[:, None]], [np.array([gains]), np.zeros((1, 1))]])
+    form = StateSpace.linear(len(poles), matrix, np.zeros(len(matrix)))
+    return Candidate(data, form, ((0, 0),), np.zeros((1, len(poles))))
+
+
+@pytest.mark.parametrize(
+    ("pole", "noise_pole", "is_kept"),
+    [(0.997, 0.9, False), (0.997, 0.0, True), (0.9, 0.9, True)],
+    ids=["slow under a coloured disturbance", "slow under white noise", "quick"],
+)
+def test_a_further_lag_must_gain_more_if_the_record_shows_it_only_a_few_times(pole, noise_pole, is_kept, rng):
+    u = np.repeat(rng.normal(size=100), 20) + np.repeat([0, 2, 2, -2], 500)
+    part, noise = lag(u, pole), lag(rng.normal(size=len(u)), noise_pole)
+    y = lag(u, 0.5) + part / part.std() + 0.08 * noise / noise.std()
+    data = Dataset.of([Experiment(u[:, None], y[:, None], np.ones((len(u), 1)))]).holding_out()
+    plain = lags_in_parallel(data, [0.5], [1])
+    larger = lags_in_parallel(data, [0.5, pole], [1, 1 / part.std()])
+    assert larger.block_error < 0.85 * plain.block_error
+    assert (simplest_near_best([plain, larger]) is larger) == is_kept
+
+
+@pytest.mark.parametrize("shape", [lambda x: 2 * x, lambda x: np.tanh(6 * x)], ids=["line", "saturation"])
+def test_a_ripple_at_the_edge_of_the_data_does_not_set_the_course_beyond(shape):
+    x, axis = np.linspace(-1, 1, 2_000), padded_axis(-1, 1, 128)
+    curve = Curve(axis, np.linalg.lstsq(axis.basis(x), shape(x) + 0.01 * np.sin(100 * x))[0])
+    continued, beyond = curve.continued(x), np.array([-1.5, -1.2, 1.2, 1.5])
+    np.testing.assert_allclose(continued(x), curve(x), atol=2e-3)
+    np.testing.assert_allclose(continued(beyond), shape(beyond), atol=0.08)
+    assert np.abs(curve(beyond) - shape(beyond)).max() > 0.3
