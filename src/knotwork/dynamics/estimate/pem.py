@@ -33,6 +33,8 @@ EXACT = 1e-4
 """A free run this close, in standard deviations, leaves nothing to explain: the rest is rounding."""
 STAGE = 15
 """Steps between two tunings of the basis, the knots and the priors."""
+_RUNAWAY = 1e9
+"""White states that have grown to this size set no scale: on it, the knots of a curve would fall together."""
 MOST_AT_REST = 8
 """Of more pieces than this, none is expected to start at an equilibrium."""
 
@@ -243,6 +245,8 @@ def normalised(candidate: Candidate[Kind]) -> Candidate[Kind]:
     if not candidate.is_finite:
         return candidate
     if isinstance(form, StateSpace):
+        if np.abs(candidate.trajectory).max() > _RUNAWAY:
+            return candidate
         white, basis, centre = form.normalised(np.hstack([candidate.trajectory, candidate.u]))
         moved = candidate.having(white, np.linalg.solve(basis, (candidate.states - centre).T).T)
     else:

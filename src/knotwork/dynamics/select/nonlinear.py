@@ -14,7 +14,7 @@ from knotwork.dynamics.select.process import Diagram
 from knotwork.dynamics.select.setup import Setup
 from knotwork.dynamics.select.stability import BoundednessTest
 from knotwork.dynamics.select.state_space import Model
-from knotwork.dynamics.select.validation import moved, rank
+from knotwork.dynamics.select.validation import error_ratio, moved, rank
 from knotwork.dynamics.structures.form import Lag
 from knotwork.dynamics.structures.narx import lags_up_to
 
@@ -84,7 +84,7 @@ def search_nonlinear(
 
 def _share(leaders: Sequence[Candidate], linear: Candidate) -> float:
     """The least held-out error, over the linear model's."""
-    return min((each.block_error for each in leaders), default=0) / linear.block_error
+    return min((error_ratio(each, linear) for each in leaders), default=0)
 
 
 def bounded_leaders(
@@ -103,13 +103,7 @@ def bounded_leaders(
 
 
 def least_risky(leaders: Sequence[Candidate], test: BoundednessTest) -> Candidate:
-    """Fits from separate starts err apart where the data leave them free, so one far from the rest is unsafe."""
+    """The best in rank, where one that never comes to rest pays for that."""
     if len(leaders) == 1:
         return leaders[0]
-    risks = np.array(
-        [rank(each, leaders[0].redundancy) + RESTLESS_PRICE * (not test.settles(each)) for each in leaders]
-    )
-    if len(leaders) > 2:
-        errors = np.sqrt([each.errors * each.held_errors for each in leaders])
-        risks += np.log(np.hypot(1, test.disagreements(leaders) / errors / 2)).mean(axis=1)
-    return leaders[int(risks.argmin())]
+    return min(leaders, key=lambda each: rank(each, leaders[0].redundancy) + RESTLESS_PRICE * (not test.settles(each)))

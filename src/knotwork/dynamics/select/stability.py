@@ -1,11 +1,10 @@
 """Whether a nonlinear candidate stays bounded and comes to rest on inputs that it has not seen."""
 
 import functools
-from collections.abc import Sequence
 
 import numpy as np
 
-from knotwork.dynamics.analysis.boundedness import ALLOWED, PROBE_ROWS, hard_inputs, rest_rows, straying
+from knotwork.dynamics.analysis.boundedness import ALLOWED, hard_inputs, rest_rows, straying
 from knotwork.dynamics.analysis.initial_state import spread_of, typical_of
 from knotwork.dynamics.estimate.pem import Candidate
 from knotwork.dynamics.structures.curve import Curve
@@ -86,21 +85,6 @@ class BoundednessTest:
             if option.error < 1.05 * candidate.error and self.passes(option):
                 return option
         return None
-
-    def disagreements(self, candidates: Sequence[Candidate]) -> Array:
-        """[candidate, output]: how far each runs from their median on new inputs that are like the record's own."""
-        generator, u = np.random.default_rng(0), self.data.u[:PROBE_ROWS]
-        blocks = np.array_split(np.arange(len(u)), 24)
-        rows = [np.concatenate([blocks[at] for at in generator.permutation(72) % 24]) for _ in u.T]
-        mixed = np.column_stack([signal[own] for signal, own in zip(u.T, rows, strict=True)])
-        mixed[2 * len(u) :] = self._inputs.sum(axis=0) - mixed[2 * len(u) :]
-        runs = np.full((len(candidates), len(mixed), self.data.y.shape[1]), 1e6)
-        for outputs, each in zip(runs, candidates, strict=True):
-            delayed = np.column_stack([np.roll(mixed[:, source], lag) for source, lag in each.taps])
-            run = each.form.program.run(delayed, typical_of(each.trajectory)[0])
-            outputs[: run.completed] = (run.outputs[: run.completed] + each.levels).clip(-1e6, 1e6)
-        runs = runs[:, len(blocks[0]) :]
-        return np.sqrt(np.mean((runs - np.median(runs, axis=0)) ** 2, axis=1))
 
     def saturated(self, candidate: Candidate[Narx]) -> Candidate[Narx]:
         """The last resort for a map that the user insists on: its output is clipped far outside the data."""

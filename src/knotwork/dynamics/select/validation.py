@@ -123,6 +123,12 @@ def simplest_near_best(candidates: Sequence[Candidate]) -> Candidate:
     return _first_near_best([plain, *bold], squares, prices)
 
 
+def error_ratio(candidate: Candidate, plain: Candidate) -> float:
+    """Its held-out error over the plain model's, once it is charged for the risks that it takes."""
+    ratios = (_squares(candidate) + _drift(candidate, plain)).sum(axis=0) / _squares(plain).sum(axis=0)
+    return math.exp(np.log(ratios).mean() / 2 + _collinearity(candidate, plain))
+
+
 def _is_cautious(candidate: Candidate) -> bool:
     return candidate.is_subspace or (isinstance(candidate.form, BlockDiagram) and candidate.form.is_linear)
 

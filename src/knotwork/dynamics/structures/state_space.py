@@ -15,7 +15,7 @@ from knotwork.graph.operations import Builder, Slots, require
 from knotwork.values import Array, Frozen, joined
 from knotwork.words import counted
 
-BASIS_PENALTY = 30.0
+BASIS_PENALTY = 3.0
 
 
 class StateSpace(Frozen, Form, frozen=True):
