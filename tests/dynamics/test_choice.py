@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import lfilter
 
 from knotwork.dynamics.estimate.data import Dataset
-from knotwork.dynamics.estimate.pem import Candidate
+from knotwork.dynamics.estimate.pem import Candidate, estimate
 from knotwork.dynamics.records import Experiment
 from knotwork.dynamics.select.validation import simplest_near_best
 from knotwork.dynamics.structures.curve import Curve, padded_axis
@@ -37,6 +37,15 @@ def test_a_further_lag_must_gain_more_if_the_record_shows_it_only_a_few_times(po
     larger = lags_in_parallel(data, [0.5, pole], [1, 1 / part.std()])
     assert larger.block_error < 0.85 * plain.block_error
     assert (simplest_near_best([plain, larger]) is larger) == is_kept
+
+
+def test_a_trial_that_ran_away_can_be_trained_without_an_error(rng):
+    u = rng.normal(size=(1_000, 1))
+    start = lags_in_parallel(Dataset.of([Experiment.of(u, lag(u[:, 0], 0.5))]), [-1.1], [1])
+    wild = start.having(start.form.with_curve(np.array([1.0, 0.0]), Curve.line(u), np.zeros(2)))
+    assert wild.is_finite and wild.error > 1e30
+    with np.errstate(all="ignore"):
+        assert estimate(wild, 3).error <= wild.error
 
 
 @pytest.mark.parametrize("shape", [lambda x: 2 * x, lambda x: np.tanh(6 * x)], ids=["line", "saturation"])

@@ -5,6 +5,7 @@ import pytest
 from scipy.signal import cont2discrete, lfilter
 
 import knotwork as kw
+from benchmarks.gate.suites import case_of
 
 
 def steps(rng, rows, hold):
@@ -27,6 +28,32 @@ def test_one_early_step_gives_the_gain(seed):
     u = (np.arange(120) >= 3) * 1.0
     y = 2 * lag(u, 0.9, 4) + np.random.default_rng(seed).normal(0, 0.02, 120)
     assert kw.identify(u, y, n_jobs=1).step_response().gain == pytest.approx(2, rel=0.05)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_steady_drift_under_one_step_is_no_slow_lag(seed):
+    u, noise = (np.arange(300) >= 90) * 1.0, np.random.default_rng(seed).normal(0, 0.02, 300)
+    response = kw.identify(u, lag(lag(u, 0.95), 0.88) - np.arange(300) / 1200 + noise, n_jobs=1).transfer_function()
+    assert response.gain == pytest.approx(1, rel=0.15)
+    assert np.abs(response.poles).min() > 1 / 30
+
+
+@pytest.mark.parametrize("seed", [2, 16])
+def test_weak_inputs_that_matter_together_are_kept(seed):
+    case = case_of("routine", seed)
+    u, y, _ = case.frames(case.train)
+    plant = kw.identify(u, y, dt=case.units.dt, n_jobs=1)
+    pruned = kw.identify(u, y, dt=case.units.dt, form="process", n_jobs=1)
+    u, _, clean = case.frames(case.test)
+    errors = [np.std((each.simulate(u, y_init=clean[:50]) - clean).to_numpy()) for each in (plant, pruned)]
+    assert errors[0] < 0.8 * errors[1]
+
+
+def test_a_stretch_after_a_gap_need_not_start_at_rest(rng):
+    u = np.repeat(rng.uniform(0, 1, 30), 10)
+    y = 2 * lag(u, 0.8, 1) + rng.normal(0, 0.002, 300)
+    u[np.r_[50:70, 100:120, 200:235]] = np.nan
+    assert kw.identify(u, y, form="linear", n_states=1).step_response().gain == pytest.approx(2, rel=0.01)
 
 
 @pytest.mark.parametrize("seed", [0, 1])

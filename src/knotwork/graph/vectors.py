@@ -7,8 +7,11 @@ splits them on processors whose registers are narrower. A place counts numbers f
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, models, register_model
+from numba import extending, types
+from numba.extending import models, register_model
+
+intrinsic: Any = extending.intrinsic
+"""Numba supplies the first argument of each, which a type checker cannot know."""
 
 LANES = 8
 _LAYOUT = ir.VectorType(ir.DoubleType(), LANES)

@@ -221,6 +221,8 @@ def _short(value: float) -> str:
 
 
 def _slowest_first(coefficients: Array) -> Array:
+    if not np.isfinite(coefficients[1:] / coefficients[0]).all():
+        raise SimulationError("the coefficients of the model's transfer function overflow")
     roots = np.roots(coefficients).astype(complex)
     roots = np.where(np.abs(roots.imag) < 1e-4 * np.abs(roots), roots.real, roots)  # Equal lags split by rounding.
     return np.real_if_close(roots[np.lexsort((-roots.imag, np.abs(roots)))])

@@ -71,6 +71,12 @@ class Dataset:
         return self.ages == 0
 
     @functools.cached_property
+    def opens_recording(self) -> list[bool]:
+        """For each piece, whether it is the start of one of the user's recordings, and so follows no gap or cut."""
+        sources = [each.source for each in self.experiments]
+        return [start == 0 and sources.index(sources[at]) == at for at, start, _ in self.spans]
+
+    @functools.cached_property
     def longest(self) -> int:
         return max(map(len, self._whole))
 

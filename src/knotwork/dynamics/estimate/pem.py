@@ -302,11 +302,11 @@ def loss_of(candidate: Candidate[Kind], penalties: Sequence[Problem] = ()) -> Pr
 
 
 def equilibrium_priors(data: Dataset, places: Array, equilibria: Array, spread: Array) -> list[Prior]:
-    """An experiment leaves its equilibrium only as far as the evidence demands. A piece from within one is freer."""
+    """A recording leaves its equilibrium only as far as the evidence demands. A piece from within one is freer."""
     precision, priors = np.diag(spread**-2.0)[None], []
-    for where, centre, (_, first_row, _) in zip(places, equilibria, data.spans, strict=True):
+    for where, centre, may_rest in zip(places, equilibria, data.opens_recording, strict=True):
         prior = Prior(where, precision, centre, least_spread=1.0)
-        priors.append(prior if first_row else prior._replace(caution=2 * price(data), least_spread=1e-4))
+        priors.append(prior._replace(caution=2 * price(data), least_spread=1e-4) if may_rest else prior)
     return priors
 
 

@@ -65,14 +65,22 @@ class ChainSearch:
         return findings_of(candidate, self.first_lags)
 
     def better(self, best: Diagram, starts: Iterable[Diagram], margin: float = CHANCE) -> Diagram:
-        """The most promising start after a short training, if it then beats `best`."""
+        """The most promising start after a short training, if it then beats `best`.
+
+        No step may bring in a slow pole and a zero that all but cancel. Such a pair follows a drift better than the
+        noise model can, and spoils the gain.
+        """
+
+        def lead(trial: Diagram) -> float:
+            return -np.inf if _creeps(trial) and not _creeps(best) else _advantage(trial, best)
+
         trials = [self.trained(start, STAGE) for start in starts if not effort.exhausted()]
-        leader = max(trials, key=lambda each: _advantage(each, best), default=None)
-        if leader is None or _advantage(leader, best) < margin - 2 * CHANCE:
+        leader = max(trials, key=lead, default=None)
+        if leader is None or lead(leader) < margin - 2 * CHANCE:
             return best
         leader = self.trained(leader)
         self._reward(best, leader)
-        return leader if _advantage(leader, best) > margin else best
+        return leader if lead(leader) > margin else best
 
     def pruned(self, best: Diagram) -> Diagram:
         """Without whatever is not better by more than chance."""
@@ -130,7 +138,7 @@ class ChainSearch:
             plain = self._by_output_error(start if start.error < best.error / 2 else best)
             rival = self.better(best, [with_best_noise(plain.with_noise(1))], 3 * CHANCE)
             is_clear = rival.is_white or _COLOURED * rival.deviations[0] < best.deviations[0]
-            best = rival if is_clear and not _creeps(rival) else best
+            best = rival if is_clear else best
         best = self.with_dynamics(best)
         # While the errors are far from white, even an input that matters can seem not to.
         if len(best.form.paths) > 1 or best.redundancy < _FAR_FROM_WHITE:

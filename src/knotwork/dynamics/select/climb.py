@@ -18,7 +18,7 @@ from knotwork.dynamics.select.process import Diagram
 from knotwork.dynamics.select.scheduled import scheduled_model
 from knotwork.dynamics.select.stability import BoundednessTest, continuations
 from knotwork.dynamics.select.state_space import Model
-from knotwork.dynamics.select.validation import moved, on_rows, rank, simplest_near_best
+from knotwork.dynamics.select.validation import PRICE, moved, on_rows, rank, simplest_near_best
 from knotwork.dynamics.structures.blocks import BlockDiagram
 from knotwork.dynamics.structures.form import Lag
 from knotwork.dynamics.structures.narx import Narx
@@ -77,7 +77,8 @@ class Climb(Judge):
         data = self.setup.search.holding_out()
         if shrunk := subspace_model(data, list(enumerate(self.setup.first_lags)), 6 + 2 * data.y.shape[1]):
             self.others.append(shrunk)
-            if simplest_near_best([estimate(moved(chains, data), STAGE), shrunk]) is shrunk:
+            plain = estimate(moved(chains, data), STAGE)
+            if shrunk.block_error < (1 - PRICE) * plain.block_error and simplest_near_best([plain, shrunk]) is shrunk:
                 self.others, self.candidates = [*self.others, *self.candidates], [shrunk]
 
     def _chains(self) -> tuple[Diagram, list[Diagram]]:
