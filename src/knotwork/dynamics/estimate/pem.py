@@ -22,7 +22,7 @@ from knotwork.dynamics.structures.curve import Curve, with_curves
 from knotwork.dynamics.structures.form import Form, Lag
 from knotwork.dynamics.structures.noise import Whitener, fit_noise
 from knotwork.dynamics.structures.predictor import Predictor
-from knotwork.dynamics.structures.state_space import BASIS_PENALTY, StateSpace
+from knotwork.dynamics.structures.state_space import StateSpace
 from knotwork.training.correlation import autocorrelations
 from knotwork.training.levenberg_marquardt import Problem, Training
 from knotwork.values import Array
@@ -284,7 +284,6 @@ def loss_of(candidate: Candidate[Kind], penalties: Sequence[Problem] = ()) -> Pr
         inputs=candidate.inputs,
         noise=candidate.noise,
         noise_order=candidate.noise_order,
-        rounding=BASIS_PENALTY / 10 * (isinstance(form, StateSpace) and not form.is_linear),
     )
     unknown = np.cumsum(free) - 1
     priors = [

@@ -58,7 +58,6 @@ class PredictionError(Problem, Generic[Kind]):
     draws every initial state towards its guess. With `state_slopes[piece, state, entry]` the initial states also move
     with the entries, as an equilibrium does. `inputs` gives the inputs on all rows for given entries, where dead times
     are among those. `noise` holds the parameters of H, of which the first `2 * noise_order` of each output are trained.
-    `rounding` is an error of the Gauss-Newton matrix that the penalties outweigh. The gradient is always exact.
     """
 
     def __init__(
@@ -77,11 +76,9 @@ class PredictionError(Problem, Generic[Kind]):
         inputs: Callable[[Array], Array] | None = None,
         noise: Array | None = None,
         noise_order: int = 0,
-        rounding: float = 0.0,
     ) -> None:
         n_states = form.sizes[0]
         self.original, self.program, self.penalties = form, form.program, penalties
-        self._rounding = rounding
         self.prior: Problem | None = None
         self.constraints: Constraints | None = None
         """Linear constraints on the unknowns, in a subclass whose `repair` keeps them."""
@@ -236,7 +233,9 @@ class PredictionError(Problem, Generic[Kind]):
         for places, rows, jacobian in self.jacobians(parameters):
             flat = jacobian.reshape(-1, count + loose)
             gradient[places] += errors[rows].ravel() @ flat
-            sums = self._products(flat, rows)
+            counted = self._rows[0][rows].ravel()
+            flat = flat if counted.all() else flat[counted]  # Held-out rows are zero, and cost as much as any.
+            sums = flat.T @ flat
             if isinstance(places, slice):
                 matrix[places, places] += sums
             else:
@@ -256,16 +255,6 @@ class PredictionError(Problem, Generic[Kind]):
             gradient[own] += pull
             matrix[own, own] += self._pull
         return Quadratic(cost, gradient, matrix)
-
-    def _products(self, jacobian: Array, rows: slice) -> Array:
-        """J'J of one chunk: in single precision, which takes half the time, while its rounding stays small enough."""
-        if self._rounding:
-            single = jacobian.astype(np.float32)[self._rows[0][rows].ravel()]
-            sums = single.T @ single
-            if np.finfo(np.float32).eps * sums.trace() < self._rounding:
-                return sums
-            self._rounding = 0.0
-        return jacobian.T @ jacobian
 
     @property
     def noise_shape(self) -> tuple[int, int]:

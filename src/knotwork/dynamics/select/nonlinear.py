@@ -68,11 +68,12 @@ def search_nonlinear(
         if freed:
             search.enter(search.run([lambda _: estimate(freed.with_noise(noise), STAGE)]))
         search.start([each.with_noise(noise) for each in starts], order, 0.4 * first)
-    if plan.form == "auto" and not (noise or plan.fixes_size) and _share(search.leaders, linear) > 1:
+    may_give_up = plan.form == "auto" and not (noise or plan.fixes_size)
+    if may_give_up and _share(search.leaders, linear) > 1:
         return []
     search.halve(0.7 * first, 4)
-    if plan.form == "auto" and _share(search.leaders, linear) > 0.9:
-        return search.leaders
+    if plan.form == "auto" and (share := _share(search.leaders, linear)) > 0.9:
+        return [] if may_give_up and share > 1 else search.leaders
     search.grow(first)
     if first < budget and search.leaders:
         near = [each for each in search.leaders[:2] if search.rank(each) < search.rank(search.leaders[0]) + 0.3]

@@ -15,8 +15,6 @@ from knotwork.graph.operations import Builder, Slots, require
 from knotwork.values import Array, Frozen, joined
 from knotwork.words import counted
 
-BASIS_PENALTY = 3.0
-
 
 class StateSpace(Frozen, Form, frozen=True):
     order: int
@@ -106,7 +104,7 @@ class StateSpace(Frozen, Form, frozen=True):
     @property
     def step_penalty(self) -> float:
         """Many directions change only the basis of the state."""
-        return BASIS_PENALTY if self.curves else 1.0
+        return 3.0 if self.curves else 1.0
 
     def raised(self, offsets: Array) -> "StateSpace":
         return self.replace(offset=self.offset + np.append(np.zeros(self.order), offsets))
