@@ -1,5 +1,7 @@
 """Models that fit the held-out rows well and new rows badly, and what the choice and the last fit do about them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.signal import lfilter
@@ -7,7 +9,8 @@ from scipy.signal import lfilter
 from knotwork.dynamics.estimate.data import Dataset
 from knotwork.dynamics.estimate.pem import Candidate, estimate
 from knotwork.dynamics.records import Experiment
-from knotwork.dynamics.select.validation import simplest_near_best
+from knotwork.dynamics.select import validation
+from knotwork.dynamics.select.validation import on_rows, simplest_near_best
 from knotwork.dynamics.structures.curve import Curve, padded_axis
 from knotwork.dynamics.structures.state_space import StateSpace
 
@@ -37,6 +40,15 @@ def test_a_further_lag_must_gain_more_if_the_record_shows_it_only_a_few_times(po
     larger = lags_in_parallel(data, [0.5, pole], [1, 1 / part.std()])
     assert larger.block_error < 0.85 * plain.block_error
     assert (simplest_near_best([plain, larger]) is larger) == is_kept
+
+
+@pytest.mark.parametrize(("gain", "expected"), [(1.0, 1.0), (2.0, 0.9)])
+def test_a_subspace_model_of_all_rows_is_returned_unless_it_runs_worse(gain, expected, rng, monkeypatch):
+    u = rng.normal(size=400)
+    data = Dataset.of([Experiment.of(u, lag(u, 0.5) + rng.normal(0, 0.1, 400))])
+    judged = replace(lags_in_parallel(data.holding_out(), [0.5], [0.9]), is_subspace=True)
+    monkeypatch.setattr(validation, "subspace_model", lambda *_: lags_in_parallel(data, [0.5], [gain]))
+    np.testing.assert_allclose(on_rows(judged, data, 1).outputs[:, 0], expected * lag(u, 0.5), atol=1e-12)
 
 
 def test_a_trial_that_ran_away_can_be_trained_without_an_error(rng):

@@ -172,6 +172,9 @@ def moved(candidate: Candidate, data: Dataset) -> Candidate:
 
 def on_rows(candidate: Candidate, data: Dataset, steps: int) -> Candidate:
     """The candidate estimated again on other rows, by the method that gave it."""
-    if candidate.is_subspace:
-        return subspace_model(data, candidate.reads, candidate.form.sizes[0] + 2) or moved(candidate, data)
-    return estimate(moved(candidate, data), steps, 0.003)
+    kept = moved(candidate, data)
+    if not candidate.is_subspace:
+        return estimate(kept, steps, 0.003)
+    # The subspace method starts afresh, so unlike training it can end far from the model that was judged.
+    fresh = subspace_model(data, candidate.reads, candidate.form.sizes[0] + 2)
+    return fresh if fresh and fresh.error < (1 + _MOST_CHANCE) * kept.error else kept
