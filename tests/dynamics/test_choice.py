@@ -35,7 +35,7 @@ def test_a_further_lag_must_gain_more_if_the_record_shows_it_only_a_few_times(po
     u = np.repeat(rng.normal(size=100), 20) + np.repeat([0, 2, 2, -2], 500)
     part, noise = lag(u, pole), lag(rng.normal(size=len(u)), noise_pole)
     y = lag(u, 0.5) + part / part.std() + 0.08 * noise / noise.std()
-    data = Dataset.of([Experiment(u[:, None], y[:, None], np.ones((len(u), 1)))]).holding_out()
+    data = Dataset.of([Experiment.of(u, y)]).holding_out()
     plain = lags_in_parallel(data, [0.5], [1])
     larger = lags_in_parallel(data, [0.5, pole], [1, 1 / part.std()])
     assert larger.block_error < 0.85 * plain.block_error

@@ -157,8 +157,10 @@ def minimise(
         else:
             least = settings.tolerance * abs(trial_cost)
             slow = slow + 1 if cost - trial_cost <= least else 0
-            held_back = damping * float(diagonal @ (trial - point) ** 2) / _QUICKEST_FALL**2
-            converged = slow >= (2 if patient or held_back > least else 1)
+            converged = slow >= 2
+            if slow == 1 and not patient:
+                held_back = damping * float(diagonal @ (trial - point) ** 2) / _QUICKEST_FALL**2
+                converged = not held_back > least
         point, cost = trial, trial_cost
         if converged:
             reason = Stop.CONVERGED
