@@ -9,14 +9,14 @@ from benchmarks.gate.cases import TEST_ROWS, Case, Signals, closed_loop, coloure
 from benchmarks.gate.systems import System, chain, lags
 
 
-def _process(rng: np.random.Generator, slowest: float) -> System:
+def process(rng: np.random.Generator, slowest: float) -> System:
     time_constants = [slowest, slowest * rng.uniform(0.15, 0.5)][: rng.integers(1, 3)]
     return chain(lags(*time_constants), dead_time=rng.uniform(0, 0.4 * slowest))
 
 
 def _bump_test(rng: np.random.Generator, u: np.ndarray, slowest: float) -> Case:
     """Coloured noise on a coarse sensor."""
-    system, memory = _process(rng, slowest), rng.uniform(5, 100)
+    system, memory = process(rng, slowest), rng.uniform(5, 100)
     white, slow, resolution = rng.uniform(0.003, 0.015, 3)
 
     def measured(u: np.ndarray) -> Signals:
@@ -57,11 +57,11 @@ def _stepped(rng: np.random.Generator, system: System, columns: int) -> Case:
 
 
 def random_steps(rng: np.random.Generator) -> Case:
-    return _stepped(rng, _process(rng, rng.uniform(6, 25)), 1)
+    return _stepped(rng, process(rng, rng.uniform(6, 25)), 1)
 
 
 def idle_input(rng: np.random.Generator) -> Case:
-    return _stepped(rng, _process(rng, rng.uniform(6, 25)), 2)
+    return _stepped(rng, process(rng, rng.uniform(6, 25)), 2)
 
 
 def unrelated(rng: np.random.Generator) -> Case:
@@ -70,7 +70,7 @@ def unrelated(rng: np.random.Generator) -> Case:
 
 def pi_control(rng: np.random.Generator) -> Case:
     slowest, rows, noise = rng.uniform(6, 25), rng.integers(500, 1_001), _disturbance(rng)
-    system = _process(rng, slowest)
+    system = process(rng, slowest)
     train = closed_loop(system, rng.uniform(0.4, 1.0), slowest, steps(rng, rows, 40, 120), noise(rows))
     return Case("linear", system, train, open_loop(system, steps(rng, TEST_ROWS, 10, 60), noise(TEST_ROWS)))
 

@@ -75,7 +75,7 @@ def _plant_figures(suite: str, scores: list[Score]) -> None:
             right = [each.get("structure") == each["truth"] for each in scores]
             _summarise("right structure", np.mean, right, at_least=0.9)
     gains, lags = _values(scores, "gain_error"), _values(scores, "time_constant_error")
-    if suite in ("everyday", "hard"):
+    if suite in ("everyday", "hard", "drifting"):
         _summarise("gain within 15%", np.mean, gains <= 0.15, at_least=0.95)
         _summarise("gain's error, median", np.median, gains, at_most=0.04)
         _between("95% intervals that hold the gain", _values(scores, "gain_held"), 0.88, 0.99)

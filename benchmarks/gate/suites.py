@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.gate import blocks, everyday, general, hard, routine
+from benchmarks.gate import blocks, drifting, everyday, general, hard, routine
 from benchmarks.gate.cases import Case, Generator, random_units
 
 SUITES = {
     "everyday": (everyday.KINDS, 160),
     "hard": (hard.KINDS, 48),
+    "drifting": (drifting.KINDS, 144),
     "blocks": (blocks.KINDS, 200),
     "general": (general.KINDS, 80),
     "routine": (routine.KINDS, 64),

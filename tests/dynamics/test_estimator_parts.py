@@ -29,13 +29,15 @@ def arma_covariance(partials, rows):
 
 @pytest.mark.parametrize("missing", [0.0, 0.3, 0.8])
 @pytest.mark.parametrize("partials", [[0, 0, 0, 0], [0.98, 0.7, 0, 0], [0.9, -0.4, -0.6, 0.3]])
-def test_whitened_errors_give_the_exact_likelihood_of_the_rows_that_were_measured(partials, missing, rng):
+@pytest.mark.parametrize("trends", [(0, 0), (0.3, 0), (0.02, 5)])
+def test_whitened_errors_give_the_exact_likelihood_of_the_rows_that_were_measured(trends, partials, missing, rng):
     partials = np.array([partials, [-0.5, 0.2, 0.3, -0.7]], float)
     errors, known = rng.normal(size=(90, 2)), rng.random((90, 2)) >= missing
-    white = Whitener(np.arctanh(partials), known, np.isin(np.arange(90), [0, 50]))(errors)
+    white = Whitener(np.c_[np.arctanh(partials), trends], known, np.isin(np.arange(90), [0, 50]))(errors)
     assert not white[~known].any()
     for output, rows in enumerate(known.T):
-        pieces = linalg.block_diag(*(arma_covariance(partials[output], length) for length in (50, 40)))
+        ramps = (trends[output] * np.arange(length) for length in (50, 40))
+        pieces = linalg.block_diag(*(arma_covariance(partials[output], len(x)) + np.outer(x, x) for x in ramps))
         shape, measured, count = pieces[np.ix_(rows, rows)], errors[rows, output], rows.sum()
         likeliest_variance = measured @ np.linalg.solve(shape, measured) / count
         expected = stats.multivariate_normal(cov=likeliest_variance * shape).logpdf(measured)
@@ -96,7 +98,7 @@ def test_the_gradient_of_a_block_diagram_and_its_noise_model_matches_finite_diff
         np.array([0.5, 2.0]),
         state_slopes=rng.normal(0, 0.1, (2, form.sizes[0], form.n_trainable)),
         inputs=lambda entries: data.inputs(form.taps(entries)),
-        noise=np.arctanh([[0.9, 0.5, -0.3, 0.1], [0.6, -0.2, 0.2, 0.4]]),
+        noise=np.arctanh([[0.9, 0.5, -0.3, 0.1, 0.0], [0.6, -0.2, 0.2, 0.4, 0.1]]),
         noise_order=2,
     )
     point = loss.start + rng.normal(0, 0.01, len(loss.start))

@@ -30,12 +30,29 @@ def test_one_early_step_gives_the_gain(seed):
     assert kw.identify(u, y, n_jobs=1).step_response().gain == pytest.approx(2, rel=0.05)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_steady_drift_under_one_step_is_no_slow_lag(seed):
-    u, noise = (np.arange(300) >= 90) * 1.0, np.random.default_rng(seed).normal(0, 0.02, 300)
-    response = kw.identify(u, lag(lag(u, 0.95), 0.88) - np.arange(300) / 1200 + noise, n_jobs=1).transfer_function()
-    assert response.gain == pytest.approx(1, rel=0.15)
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("row", "drift"), [(50, 0.25), (50, -0.25), (90, 0.25), (90, -0.25)])
+def test_a_steady_drift_under_one_step_is_no_part_of_the_response(row, drift, seed):
+    u, noise = (np.arange(300) >= row) * 1.0, np.random.default_rng(seed).normal(0, 0.02, 300)
+    plant = kw.identify(u, lag(lag(u, 0.95), 0.88) + np.linspace(0, drift, 300) + noise, n_jobs=1)
+    response = plant.transfer_function()
+    assert abs(response.gain - 1) < 3 * response.standard_errors["gain"] < 0.08
     assert np.abs(response.poles).min() > 1 / 30
+    assert "drifting" in plant.summary()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_slow_tail_is_no_drift(seed):
+    u, noise = (np.arange(500) >= 60) * 1.0, np.random.default_rng(seed).normal(0, 0.01, 500)
+    response = kw.identify(u, 0.7 * lag(u, 0.9) + 0.3 * lag(u, 0.993) + noise, n_jobs=1).transfer_function()
+    assert response.gain == pytest.approx(1, rel=0.02)
+
+
+def test_a_prediction_follows_a_steady_drift(rng):
+    u = steps(rng, 600, 12)
+    y = lag(u) + np.linspace(0, 2, 600) + rng.normal(0, 0.02, 600)
+    plant = kw.identify(u[:400], y[:400], n_jobs=1)
+    assert np.sqrt(np.mean((plant.predict(u, y) - y)[400:] ** 2)) < 0.03
 
 
 @pytest.mark.parametrize("seed", [2, 16])

@@ -21,7 +21,7 @@ from knotwork.dynamics.analysis.replay import Replay
 from knotwork.dynamics.estimate.dead_time import first_order
 from knotwork.dynamics.estimate.priors import inverse
 from knotwork.dynamics.records import turning_time
-from knotwork.dynamics.structures.noise import Whitener, coefficients, fit_noise
+from knotwork.dynamics.structures.noise import Whitener, coefficients, fit_noise, white_noise
 from knotwork.errors import SimulationError
 from knotwork.training.correlation import correlation_time
 from knotwork.values import Array
@@ -136,7 +136,7 @@ class _Test:
             left = errors * self.known - levels @ np.linalg.lstsq(levels, errors * self.known)[0]
             noise = fit_noise(left[:, None], *rows, 1)
         else:
-            noise = np.zeros((1, 4)) if own is None else own[[output]]
+            noise = white_noise(1) if own is None else own[[output]]
         self._whitener, self._scale = Whitener(noise, *rows), 1.0
         self._scale = replay.deviations[output] * self._inflation(noise)
         self._deviation = replay.deviations[output]

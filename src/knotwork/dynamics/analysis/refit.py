@@ -21,7 +21,7 @@ from knotwork.dynamics.estimate.priors import Prior, evidence_penalty, inverse
 from knotwork.dynamics.model import Covariance, DynamicModel, NoiseModel
 from knotwork.dynamics.structures.form import Form
 from knotwork.dynamics.structures.narx import Narx
-from knotwork.dynamics.structures.noise import Whitener, coefficients, fit_noise
+from knotwork.dynamics.structures.noise import Whitener, coefficients, fit_noise, white_noise
 from knotwork.dynamics.structures.predictor import without_gains
 from knotwork.errors import SimulationError
 from knotwork.training.levenberg_marquardt import Training
@@ -93,7 +93,7 @@ class Refit:
         if self.replay.is_predictor:
             return self
         data, errors = self.replay.data, self.errors
-        best = replace(self, noise=np.zeros((errors.shape[1], 4)), noise_order=0)
+        best = replace(self, noise=white_noise(errors.shape[1]), noise_order=0)
         for order in (1, 2):
             richer = replace(
                 self, noise=fit_noise(errors, data.measured, data.fresh, order, self.noise), noise_order=order
@@ -187,7 +187,7 @@ class Refit:
         old, data, count = self.replay.model, self.replay.data, len(self.precision)
         noisy, plant = self if self.noise is not None else self.with_noise(), without_gains(self.form)
         errors = self.errors
-        parameters = np.zeros((len(old.outputs), 4)) if noisy.noise is None else noisy.noise
+        parameters = white_noise(len(old.outputs)) if noisy.noise is None else noisy.noise
         gains = old.noise_model.gains if old.noise_model and self.replay.is_predictor else None
         noise = NoiseModel(coefficients(parameters), self._size(noisy._whitened(errors)), gains)
         covariance = inverse(self.loss.linearise(self.loss.start).matrix)[:count, :count]

@@ -14,7 +14,7 @@ from knotwork.dynamics.model import DynamicModel
 from knotwork.dynamics.records import Experiment
 from knotwork.dynamics.structures.delayed import without_delays
 from knotwork.dynamics.structures.form import Form
-from knotwork.dynamics.structures.noise import BOUNDS
+from knotwork.dynamics.structures.noise import BOUNDS, white_noise
 from knotwork.dynamics.structures.predictor import Predictor
 from knotwork.errors import DataError
 from knotwork.values import Array
@@ -82,7 +82,9 @@ class Replay:
             return None
         d1, d2, h1, h2, variance, covariance = self._noise_model.coefficients.T
         correlations = np.column_stack([covariance / variance, (d1 - h1) / (1 - d2 + h2), d2, d2 - h2])
-        return np.arctanh(np.clip(correlations, -np.tanh(BOUNDS), np.tanh(BOUNDS)))
+        parameters = white_noise(len(correlations))
+        parameters[:, :4] = np.arctanh(np.clip(correlations, -np.tanh(BOUNDS), np.tanh(BOUNDS)))
+        return parameters
 
     def inputs(self, entries: Array, data: Dataset | None = None) -> Array:
         """The form's inputs on every row, for any of its entries."""

@@ -13,7 +13,7 @@ from knotwork.values import Array
 
 LONGEST_FOUND = 2_000
 """A longer dead time has to be given."""
-_NOISES = np.arctanh(np.array([[0, 0, 0, 0], [0.97, 0.75, 0, 0], [0.999, 0, 0, 0]]))
+_NOISES = np.arctanh(np.array([[0, 0, 0, 0, 0], [0.97, 0.75, 0, 0, 0], [0.999, 0, 0, 0, 0]]))
 """White, white beside a slow disturbance, and a random walk."""
 _CLEAR = 15.0
 """A gain in log-likelihood. The best of some thousand responses to an idle input reaches about half of it."""

@@ -20,7 +20,7 @@ from knotwork.dynamics.estimate.priors import Prior, evidence_penalty, inverse
 from knotwork.dynamics.structures.blocks import BlockDiagram
 from knotwork.dynamics.structures.curve import Curve, with_curves
 from knotwork.dynamics.structures.form import Form, Lag
-from knotwork.dynamics.structures.noise import Whitener, fit_noise
+from knotwork.dynamics.structures.noise import Whitener, fit_noise, white_noise
 from knotwork.dynamics.structures.predictor import Predictor
 from knotwork.dynamics.structures.state_space import StateSpace
 from knotwork.training.correlation import autocorrelations
@@ -217,6 +217,18 @@ class Candidate(Generic[Kind]):
         added = 2 * len(noise) * (order - self.noise_order)
         return replace(self, noise=noise, noise_order=order, freedom=self.freedom + added)
 
+    @property
+    def has_trend(self) -> bool:
+        return self.noise is not None and bool(self.noise[:, 4].any())
+
+    def with_trend(self, present: bool = True) -> "Candidate[Kind]":
+        """With or without a trend in the disturbance. A priori it moves an output by one deviation in a piece."""
+        noisy = self if self.noise_order else self.with_noise(1)
+        if noisy.noise is None:
+            return self
+        priors = present / (noisy.deviations * self.data.longest)
+        return replace(noisy, noise=np.column_stack([noisy.noise[:, :4], priors]))
+
 
 def redundancy(errors: Array) -> float:
     """The sum of the squared autocorrelations over all lags: 1 for white errors, and more the longer they last."""
@@ -355,7 +367,7 @@ def joined(data: Dataset, parts: Sequence[Candidate]) -> Candidate:
     if len(parts) == 1:
         return parts[0]
     form = parts[0].form.replace(chains=tuple(each.form.chains[0] for each in parts))
-    noise = np.vstack([np.zeros((1, 4)) if each.noise is None else each.noise for each in parts])
+    noise = np.vstack([white_noise(1) if each.noise is None else each.noise for each in parts])
     states, order = np.hstack([each.states for each in parts]), max(each.noise_order for each in parts)
     freedom, work = sum(each.freedom for each in parts), sum(each.work for each in parts)
     return Candidate(data, form, (), states, noise if order else None, order, freedom, work=work)

@@ -277,7 +277,7 @@ class PredictionError(Problem, Generic[Kind]):
                 np.r_[:count, count + piece * loose : count + (piece + 1) * loose] if piece else slice(count + loose)
             )
             chain = self._chain_rule(piece, slopes)
-            state, sensitivity, memory = states[piece], None, np.zeros((self._y.shape[1], 2, count + loose))
+            state, sensitivity, memory = states[piece], None, np.zeros((3, self._y.shape[1], count + loose))
             if chain is None and self._state_slopes is not None:
                 sensitivity = np.hstack([self._state_slopes[piece], np.eye(loose)])
             for start in range(edges[0], edges[-1], step):

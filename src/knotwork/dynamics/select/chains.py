@@ -114,7 +114,8 @@ class ChainSearch:
 
     def linear(self, starts: Sequence[Diagram]) -> Diagram:
         """The process model from the first start, unless one that integrates is clearly better or needs fewer poles."""
-        best = self._process_model(with_best_noise(self.trained(starts[0])))
+        first = self.better(self.trained(starts[0]), [starts[0].with_trend()])
+        best = self._process_model(with_best_noise(first))
         for start in () if best.is_exact.all() else starts[1:]:
             self.spent = 0.0
             other = with_best_noise(self.trained(start))
@@ -126,6 +127,12 @@ class ChainSearch:
         best = best if self.closed_loop or best.redundancy > _FAR_FROM_WHITE else process.without_idle_integrators(best)
         self.best_of[best.form.kind] = best
         return best
+
+    def _with_best_trend(self, best: Diagram) -> Diagram:
+        """With a trend in the disturbance, if that is better by more than chance. An integrator's bias is one."""
+        if best.is_exact.all() or (best.form.integrating.any() and not best.has_trend):
+            return best
+        return self.better(best, [best.with_trend(not best.has_trend)], -CHANCE if best.has_trend else CHANCE)
 
     def _process_model(self, start: Diagram) -> Diagram:
         best = start
@@ -153,6 +160,7 @@ class ChainSearch:
             if found.dynamics.max() > 1 or (found.worst > 1 and order > 2) or best.redundancy > _FAR_FROM_WHITE:
                 larger_ones = (each.with_noise(best.noise_order) for each in process.from_subspace(best, 0))
                 best = self.better(best, larger_ones)
+        best = self._with_best_trend(best)
         if best is not first or best.redundancy > 1 or any(block.order > 1 for block in best.form.linear_blocks):
             best = self.pruned(with_best_noise(best))
         best = best.with_noise(0) if best.is_exact.all() else best

@@ -19,6 +19,7 @@ from knotwork.dynamics.estimate.subspace import subspace_starts
 from knotwork.dynamics.structures.blocks import LEAST_DAMPING, SHORTEST_LAG, BlockDiagram, Chain, Path
 from knotwork.dynamics.structures.curve import Curve
 from knotwork.dynamics.structures.linear_block import LinearBlock
+from knotwork.dynamics.structures.noise import white_noise
 
 Diagram = Candidate[BlockDiagram]
 
@@ -65,7 +66,7 @@ def rescanned(candidate: Diagram, source: int, first_lag: int, is_even: bool = F
     """
     chain, data = chain_of(candidate), candidate.data
     others = with_chain(candidate, chain.replace(paths=tuple(path for path in chain.paths if path.input != source)))
-    noise = np.zeros((1, 4)) if candidate.noise is None else candidate.noise
+    noise = white_noise(1) if candidate.noise is None else candidate.noise
     bank = ResponseBank(data, source, first_lag - 1, noise, np.square if is_even else np.array)
     guess, _ = bank.best(data.filled[:, 0] - np.nan_to_num(others.outputs[:, 0], posinf=0))
     path, line = _path(source, guess, first_lag), Curve.line(data.u[:, source])

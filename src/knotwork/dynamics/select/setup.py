@@ -19,7 +19,7 @@ from knotwork.dynamics.structures.blocks import BlockDiagram
 from knotwork.dynamics.structures.delayed import with_delays
 from knotwork.dynamics.structures.form import Form
 from knotwork.dynamics.structures.narx import Narx
-from knotwork.dynamics.structures.noise import coefficients
+from knotwork.dynamics.structures.noise import coefficients, white_noise
 from knotwork.dynamics.structures.predictor import Predictor, without_gains
 from knotwork.errors import DataError
 from knotwork.models.static import Score
@@ -132,7 +132,9 @@ def _maybe_coloured(candidate: Candidate, is_adequate: bool) -> Candidate:
 
 def _disturbance(candidate: Candidate) -> tuple[Array, Array]:
     """The noise model's parameters and the deviations of its errors. An output is white unless it is clearly not."""
-    parameters = np.zeros((len(candidate.errors), 4))
+    parameters = white_noise(len(candidate.errors))
+    if candidate.has_trend:  # A prediction follows a trend as it does any drift, by a pole near one.
+        candidate = candidate.with_trend(False).with_noise(2)
     noisy = candidate if candidate.noise_order or isinstance(candidate.form, Predictor) else candidate.with_noise(2)
     if noisy.noise is None:
         return parameters, noisy.deviations
