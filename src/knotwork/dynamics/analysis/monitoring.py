@@ -84,13 +84,13 @@ class _Hypothesis(NamedTuple):
 def changes_in(replay: Replay) -> list[Change]:
     """One for each output."""
     model, form = replay.model, replay.form
-    outputs = replay.outputs(form, replay.states)
+    outputs = replay.fit.outputs
     if not np.abs(outputs).max() < 1e100:
         raise SimulationError("the model overflows on these records, so it does not fit them")
     count = model.form.n_trainable
     factor = np.zeros((0, count)) if model.uncertainty is None else model.uncertainty.factor
     free = np.append(factor.any(axis=0), np.zeros(form.n_trainable - count, bool))
-    loss, width = replay.loss(form, replay.states, np.ones(len(model.outputs)), free), int(free.sum())
+    loss, width = replay.loss(replay.fit.with_noise(0), np.ones(len(model.outputs)), free), int(free.sum())
     slopes = np.concatenate(
         [
             np.concatenate([part[:, :, :width] @ factor[:, free[:count]].T, part[:, :, width:]], axis=2)
@@ -111,14 +111,14 @@ def _offset_errors(replay: Replay, outputs: Array) -> Array:
     if not replay.is_predictor:
         return np.ones(outputs.shape)
     raised = replace(data, experiments=tuple(replace(each, y=each.y + step) for each in data.experiments))
-    return 1 - (replay.outputs(replay.form, replay.states, raised) - outputs) / step
+    return 1 - (replace(replay.fit, data=raised).outputs - outputs) / step
 
 
 def _with_input_held(replay: Replay, source: int) -> Array:
     data = replay.data
     held = np.arange(data.u.shape[1]) == source
     experiments = tuple(replace(each, u=np.where(held, data.u.mean(axis=0), each.u)) for each in data.experiments)
-    return replay.outputs(replay.form, replay.states, replace(data, experiments=experiments))
+    return replace(replay.fit, data=replace(data, experiments=experiments)).outputs
 
 
 class _Test:

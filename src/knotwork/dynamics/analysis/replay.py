@@ -9,6 +9,7 @@ from knotwork.dynamics.analysis.equilibrium import input_lines
 from knotwork.dynamics.analysis.initial_state import spread_of, state_before
 from knotwork.dynamics.analysis.operating import reads_of
 from knotwork.dynamics.estimate.data import FEW_MOVES, Dataset
+from knotwork.dynamics.estimate.pem import Candidate
 from knotwork.dynamics.estimate.prediction_error import PredictionError
 from knotwork.dynamics.model import DynamicModel
 from knotwork.dynamics.records import Experiment
@@ -86,41 +87,27 @@ class Replay:
         parameters[:, :4] = np.arctanh(np.clip(correlations, -np.tanh(BOUNDS), np.tanh(BOUNDS)))
         return parameters
 
-    def inputs(self, entries: Array, data: Dataset | None = None) -> Array:
-        """The form's inputs on every row, for any of its entries."""
-        data = data or self.data
-        u = data.inputs(self.form.taps(entries) or self.reads)
-        return np.hstack([u, data.y, data.measured]) if self.is_predictor else u
+    @functools.cached_property
+    def fit(self) -> Candidate:
+        """The model as it stands, with its own noise model."""
+        scales = np.array([column.span for column in self.model.outputs]) / 4
+        return Candidate(self.data, self.form, self.reads, self.states, self.noise, scales=scales)
 
-    def loss(
-        self,
-        form: Form,
-        states: Array,
-        scales: Array,
-        free: Array,
-        noise: Array | None = None,
-        noise_order: int = 0,
-        state_slopes: Array | None = None,
-    ) -> PredictionError:
+    def loss(self, fit: Candidate, scales: Array, free: Array, state_slopes: Array | None = None) -> PredictionError:
         return PredictionError(
-            form,
+            fit.form,
             self.data.pieces,
-            states,
+            fit.states,
             scales,
             free=free,
             free_states=self.free_states,
             state_pull=0.3 / spread_of(self.typical) ** 2,
             state_slopes=state_slopes,
-            bounds=form.bounds(),
-            inputs=self.inputs,
-            noise=noise,
-            noise_order=noise_order,
+            bounds=fit.form.bounds(),
+            inputs=fit.inputs,
+            noise=fit.noise,
+            noise_order=fit.noise_order,
         )
-
-    def outputs(self, form: Form, states: Array, data: Dataset | None = None) -> Array:
-        """The run over all pieces, which is infinite if it overflows. `data` may hold other inputs on the same rows."""
-        run = form.program.run(self.inputs(form.entries, data), states[0], restarts=(self.data.starts, states))
-        return run.outputs if run.completed == len(self.data) else self.data.y + np.inf
 
 
 def _in_windows(data: Dataset, rows: int) -> Dataset:

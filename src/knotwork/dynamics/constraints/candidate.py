@@ -5,7 +5,7 @@ import numpy as np
 from knotwork.dynamics.analysis.equilibrium import EquilibriumSolver
 from knotwork.dynamics.analysis.initial_state import typical_of
 from knotwork.dynamics.constraints.steady_state import SteadyConstraints, enforced, target_penalty
-from knotwork.dynamics.estimate.pem import Candidate, trained_at
+from knotwork.dynamics.estimate.pem import EXACT, Candidate, trained_at
 from knotwork.dynamics.scaling import Scaling
 from knotwork.dynamics.structures.delayed import with_delays
 from knotwork.dynamics.structures.predictor import without_gains
@@ -32,13 +32,15 @@ def solver_of(candidate: Candidate) -> EquilibriumSolver:
 
 
 def constrained(candidate: Candidate, constraints: SteadyConstraints) -> Candidate | None:
-    """The likeliest parameters that meet the constraints, if any are found. Both are in standardised signals."""
+    """The likeliest parameters that meet the constraints, if any are found. Both are in the same units."""
     if not candidate.is_finite:
         return None
     data, solver = candidate.data, solver_of(candidate)
     if constraints.are_met(solver):
         return candidate
-    weight = len(data) / float(np.mean(np.maximum(candidate.errors, 1e-4) ** 2)) / candidate.redundancy
+    weight = (
+        len(data) / float(np.mean(np.maximum(candidate.errors / candidate.scales, EXACT) ** 2)) / candidate.redundancy
+    )
     # The known steady states are evidence too: they can call for a bend that the record does not show.
     known = target_penalty(constraints, solver, weight)
     loss = candidate.loss(known)

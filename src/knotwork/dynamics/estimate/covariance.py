@@ -39,10 +39,10 @@ def covariance_factor(candidate: Candidate, is_adequate: bool) -> Array:
 
 
 def _factor(candidate: Candidate, is_adequate: bool) -> Array:
-    loss, free = candidate.loss(), candidate.form.free()
+    loss = candidate.loss()
     local = loss.linearise(loss.start)
     if not np.isfinite(local.cost + local.matrix.sum()):
-        return np.zeros((0, len(free)))
+        return np.zeros((0, candidate.form.n_trainable))
     factor = _root(_over_memories(candidate, loss) if is_adequate and candidate.noise_order else inverse(local.matrix))
     if not is_adequate:
         errors, gradients = loss.residuals(loss.start), np.zeros((_BLOCKS, len(loss.start)))
@@ -51,11 +51,8 @@ def _factor(candidate: Candidate, is_adequate: bool) -> Array:
             gradients[:, places] += blocks[rows].T @ np.einsum("no,now->nw", errors[rows], jacobian)
         _, sizes, directions = np.linalg.svd(gradients @ factor.T, full_matrices=False)
         factor = factor + directions.T @ (np.maximum(sizes - 1, 0)[:, None] * directions @ factor)
-    own = factor[:, : np.count_nonzero(free)]
-    own = _root(own.T @ own)
-    found = np.zeros((len(own), len(free)))
-    found[:, free] = own
-    return found
+    own = factor[:, : loss.state_part.start]
+    return _root(own.T @ own) @ loss.by_parameters(np.eye(candidate.form.n_trainable))[:, : own.shape[1]].T
 
 
 def _over_memories(candidate: Candidate, loss: PredictionError) -> Array:

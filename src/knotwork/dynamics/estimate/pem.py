@@ -31,6 +31,8 @@ LEAST_ERROR = 1e-7
 """Errors below this many standard deviations count as equal."""
 EXACT = 1e-4
 """A free run this close, in standard deviations, leaves nothing to explain: the rest is rounding."""
+CHANCE = 2.0
+"""The log-likelihood by which a larger model must win, beyond the price of its parameters."""
 STAGE = 15
 """Steps between two tunings of the basis, the knots and the priors."""
 _RUNAWAY = 1e9
@@ -59,7 +61,9 @@ class Candidate(Generic[Kind]):
     work: float = 0.0
     """What it took to get here from the last candidate that was counted, in about seconds on one core."""
     objective: "Callable[[Candidate, Sequence[Problem]], PredictionError] | None" = None
-    """In place of `loss_of`, for equations, which bring their own priors and constraints."""
+    """In place of `loss_of`, for equations or a refit, whose own priors forbid a change of basis or knots."""
+    scales: Array | float = 1.0
+    """The standard deviation of each output, where the signals are not standardised."""
 
     @property
     def taps(self) -> tuple[Lag, ...]:
@@ -168,7 +172,7 @@ class Candidate(Generic[Kind]):
     @property
     def is_exact(self) -> Array:
         """For each output."""
-        return self.errors < EXACT
+        return self.errors < EXACT * self.scales
 
     @property
     def is_white(self) -> bool:
@@ -177,7 +181,7 @@ class Candidate(Generic[Kind]):
     @property
     def misfit(self) -> float:
         """The negative log-likelihood, but for a constant. Exact fits are all equally likely."""
-        return float(self.data.counts @ np.log(np.where(self.is_exact, LEAST_ERROR, self.deviations)))
+        return float(self.data.counts @ np.log(np.where(self.is_exact, LEAST_ERROR * self.scales, self.deviations)))
 
     @property
     def step_work(self) -> float:
@@ -193,13 +197,16 @@ class Candidate(Generic[Kind]):
         if not self.is_finite:
             return np.full(values.shape[1], np.inf)
         squares = np.einsum("no,no->o", values * rows, values)
-        return np.maximum(np.sqrt(squares / np.maximum(np.count_nonzero(rows, axis=0), 1)), LEAST_ERROR)
+        return np.maximum(np.sqrt(squares / np.maximum(np.count_nonzero(rows, axis=0), 1)), LEAST_ERROR * self.scales)
 
     def loss(self, penalties: Sequence[Problem] = ()) -> PredictionError[Kind]:
         return (self.objective or loss_of)(self, penalties)
 
     def having(self, form: Form, states: Array | None = None) -> "Candidate":
         return replace(self, form=form, states=self.states if states is None else states)  # type: ignore[arg-type]
+
+    def levelled(self) -> "Candidate[Kind]":
+        return self.having(self.form.raised(self.levels))
 
     def with_curves(self, change: Callable[[Curve, Array], Curve]) -> "Candidate[Kind]":
         """With `change(curve, arguments)` in place of each curve."""
@@ -226,7 +233,7 @@ class Candidate(Generic[Kind]):
         noisy = self if self.noise_order else self.with_noise(1)
         if noisy.noise is None:
             return self
-        priors = present / (noisy.deviations * self.data.longest)
+        priors = present * self.scales / (noisy.deviations * self.data.longest)
         return replace(noisy, noise=np.column_stack([noisy.noise[:, :4], priors]))
 
 
@@ -254,7 +261,7 @@ def advantage(one: Candidate, other: Candidate) -> float:
 def normalised(candidate: Candidate[Kind]) -> Candidate[Kind]:
     """The same model with knots that still cover their arguments, and in state space, with white states."""
     form = candidate.form
-    if not candidate.is_finite:
+    if not candidate.is_finite or candidate.objective:
         return candidate
     if isinstance(form, StateSpace):
         if np.abs(candidate.trajectory).max() > _RUNAWAY:
@@ -348,7 +355,7 @@ def trained_at(candidate: Candidate[Kind], loss: PredictionError[Kind], paramete
 def by_output(candidate: Candidate) -> list[Candidate]:
     """The chains of a block diagram share no parameter, so each can be estimated alone. Other forms stay whole."""
     form, noise, parts, end = candidate.form, candidate.noise, [], 0
-    if not isinstance(form, BlockDiagram) or len(form.chains) == 1:
+    if not isinstance(form, BlockDiagram) or len(form.chains) == 1 or candidate.objective:
         return [candidate]
     for output, chain in enumerate(form.chains):
         start, end = end, end + len(chain.state_keys)

@@ -82,6 +82,8 @@ class PredictionError(Problem, Generic[Kind]):
         self.prior: Problem | None = None
         self.constraints: Constraints | None = None
         """Linear constraints on the unknowns, in a subclass whose `repair` keeps them."""
+        self.damping = math.inf
+        """The most with which training starts."""
         self._places = self.program.locate(form.lowered())
         self._free = np.arange(form.n_trainable) if free is None else np.flatnonzero(free)
         self._loose = np.flatnonzero(np.broadcast_to(free_states, n_states))
@@ -310,5 +312,7 @@ class PredictionError(Problem, Generic[Kind]):
         return chain
 
     def train(self, settings: Training | None = None, patient: bool = True) -> Trained[Kind]:
+        settings = settings or Training()
+        settings = settings.replace(damping=min(self.damping, settings.damping))
         outcome = minimise(self, self.start, settings, bounds=self.bounds, patient=patient)
         return Trained(self.form(outcome.parameters), self.states(outcome.parameters), outcome)

@@ -11,7 +11,8 @@ from knotwork.dynamics.analysis.boundedness import ALLOWED
 from knotwork.dynamics.constraints.candidate import constrained, solver_of, standardised
 from knotwork.dynamics.constraints.enforce import PlantKnowledge, cost_note
 from knotwork.dynamics.estimate.data import Dataset
-from knotwork.dynamics.estimate.pem import STAGE, advantage, estimate
+from knotwork.dynamics.estimate.noise_order import with_best_trend
+from knotwork.dynamics.estimate.pem import CHANCE, STAGE, advantage, estimate
 from knotwork.dynamics.greybox.binding import bind
 from knotwork.dynamics.greybox.form import StandardisedGreyBox, structure
 from knotwork.dynamics.greybox.functions import plane
@@ -24,7 +25,6 @@ from knotwork.dynamics.greybox.training import GreyCandidate, Objective, is_whol
 from knotwork.dynamics.model import DynamicModel
 from knotwork.dynamics.records import Records
 from knotwork.dynamics.scaling import Scaling
-from knotwork.dynamics.select.chains import CHANCE
 from knotwork.dynamics.select.climb import Climb
 from knotwork.dynamics.select.plan import Plan
 from knotwork.dynamics.select.setup import SEARCH_ROWS, Setup
@@ -116,7 +116,9 @@ def _best_fit(climb: Climb, search: Search, whole: Dataset) -> GreyCandidate:
         return _converged(windowed[-1])
     if is_lost and windowed and (not has_inputs or (is_unstable(windowed[-1]) and not climb.is_adequate(best))):
         return _converged(windowed[-1])
-    return best
+    # A trend must not stand in for a term that the equations lack.
+    drifting = with_best_trend(best) if has_inputs else best
+    return drifting if drifting is not best and climb.is_adequate(drifting) else best
 
 
 def _after_unknown_past(form: StandardisedGreyBox, data: Dataset, taps: Sequence[tuple[int, int]]) -> Dataset:

@@ -10,7 +10,7 @@ from knotwork.dynamics.analysis.initial_state import spread_of
 from knotwork.dynamics.estimate.data import Dataset
 from knotwork.dynamics.estimate.equilibrium import equilibrium_slopes, newton
 from knotwork.dynamics.estimate.pem import LEAST_ERROR, MOST_AT_REST, Candidate, equilibrium_priors
-from knotwork.dynamics.estimate.prediction_error import Penalty, PredictionError, Trained
+from knotwork.dynamics.estimate.prediction_error import Penalty, PredictionError
 from knotwork.dynamics.estimate.priors import Prior, evidence_penalty
 from knotwork.dynamics.greybox.contraction import Contraction
 from knotwork.dynamics.greybox.form import StandardisedGreyBox
@@ -19,7 +19,7 @@ from knotwork.dynamics.greybox.shapes import constraints_on, prepared
 from knotwork.errors import KnowledgeError
 from knotwork.knowledge.linear import Constraints
 from knotwork.knowledge.resolve import Knowledge
-from knotwork.training.levenberg_marquardt import LEAST_DAMPING, Problem, Quadratic, Training
+from knotwork.training.levenberg_marquardt import LEAST_DAMPING, Problem, Quadratic
 from knotwork.training.weights import WeightSolver
 from knotwork.values import Array
 
@@ -129,7 +129,6 @@ class GreyLoss(PredictionError[StandardisedGreyBox]):
     That point is the step of the constrained quadratic model. The plainly nearest one would often lie uphill.
     """
 
-    damping: float
     constraints: Constraints
     _is_shaped = False
 
@@ -149,10 +148,6 @@ class GreyLoss(PredictionError[StandardisedGreyBox]):
         except KnowledgeError as error:
             items = " and ".join(repr(item) for knowledge in known.values() for item in knowledge.statements)
             raise KnowledgeError(f"{items} cannot be met together: {error}") from None
-
-    def train(self, settings: Training | None = None, patient: bool = True) -> Trained[StandardisedGreyBox]:
-        settings = settings or Training()
-        return super().train(settings.replace(damping=min(self.damping, settings.damping)), patient)
 
     def linearise(self, parameters: Array) -> Quadratic:
         self._local = super().linearise(parameters)

@@ -4,7 +4,6 @@ A step is taken only if it raises the penalised likelihood by more than chance. 
 worth trying, and when to stop.
 """
 
-import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -12,27 +11,18 @@ import numpy as np
 
 from knotwork import effort
 from knotwork.dynamics.estimate.data import FEW_MOVES
-from knotwork.dynamics.estimate.pem import STAGE, Candidate, advantage, estimate, price
+from knotwork.dynamics.estimate.noise_order import with_best_noise, with_best_trend
+from knotwork.dynamics.estimate.pem import CHANCE, STAGE, advantage, estimate, price
 from knotwork.dynamics.select import named, process
 from knotwork.dynamics.select.process import Diagram, chain_of
 from knotwork.dynamics.select.residual_tests import Findings, findings_of
 from knotwork.dynamics.structures.blocks import NAMES
 from knotwork.dynamics.structures.curve import Curve
 
-CHANCE = 2.0
-"""The log-likelihood by which a larger model must win, beyond the price of its parameters."""
 CURVED = tuple(NAMES)[2:]
 _FAR_FROM_WHITE = 1.5
 _COLOURED = 1.1
 """The free-run error over the prediction error."""
-
-
-def with_best_noise(candidate: Candidate) -> Candidate:
-    """With white errors or a noise model of order 1 or 2, whichever its errors call for."""
-    orders = (0, 1) if candidate.redundancy == 1 and len(candidate.data) < 100 else (0, 1, 2)
-    options = [candidate if order == candidate.noise_order else candidate.with_noise(order) for order in orders]
-    best = functools.reduce(lambda best, each: each if advantage(each, best) > 0 else best, options)
-    return best if best is candidate else estimate(best)
 
 
 @dataclass
@@ -128,12 +118,6 @@ class ChainSearch:
         self.best_of[best.form.kind] = best
         return best
 
-    def _with_best_trend(self, best: Diagram) -> Diagram:
-        """With a trend in the disturbance, if that is better by more than chance. An integrator's bias is one."""
-        if best.is_exact.all() or (best.form.integrating.any() and not best.has_trend):
-            return best
-        return self.better(best, [best.with_trend(not best.has_trend)], -CHANCE if best.has_trend else CHANCE)
-
     def _process_model(self, start: Diagram) -> Diagram:
         best = start
         for source in [path.input for path in best.form.paths if not path.linear.integrators]:
@@ -160,7 +144,7 @@ class ChainSearch:
             if found.dynamics.max() > 1 or (found.worst > 1 and order > 2) or best.redundancy > _FAR_FROM_WHITE:
                 larger_ones = (each.with_noise(best.noise_order) for each in process.from_subspace(best, 0))
                 best = self.better(best, larger_ones)
-        best = self._with_best_trend(best)
+        best = with_best_trend(best)
         if best is not first or best.redundancy > 1 or any(block.order > 1 for block in best.form.linear_blocks):
             best = self.pruned(with_best_noise(best))
         best = best.with_noise(0) if best.is_exact.all() else best

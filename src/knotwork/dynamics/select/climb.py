@@ -7,10 +7,10 @@ import numpy as np
 
 from knotwork import effort
 from knotwork.dynamics.estimate.data import Dataset
-from knotwork.dynamics.estimate.pem import STAGE, Candidate, advantage, estimate, joined
+from knotwork.dynamics.estimate.pem import CHANCE, STAGE, Candidate, advantage, estimate, joined
 from knotwork.dynamics.estimate.subspace import arx_start, subspace_model
 from knotwork.dynamics.select import named, narx_terms, one_step, process, state_space
-from knotwork.dynamics.select.chains import CHANCE, CURVED, ChainSearch
+from knotwork.dynamics.select.chains import CURVED, ChainSearch
 from knotwork.dynamics.select.judge import Judge
 from knotwork.dynamics.select.narx_map import MapDesigner
 from knotwork.dynamics.select.nonlinear import MIDDLE_ROWS, bounded_leaders, lag_sets, least_risky, search_nonlinear

@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from knotwork import effort
-from knotwork.dynamics.estimate.pem import STAGE, Candidate, advantage, estimate
+from knotwork.dynamics.estimate.pem import CHANCE, STAGE, Candidate, advantage, estimate
 from knotwork.dynamics.model import Comparison, DynamicModel
 from knotwork.dynamics.records import Records
 from knotwork.dynamics.select import state_space
-from knotwork.dynamics.select.chains import CHANCE
 from knotwork.dynamics.select.climb import Climb
 from knotwork.dynamics.select.narx_map import MapDesigner
 from knotwork.dynamics.select.nonlinear import MIDDLE_ROWS
@@ -44,11 +43,11 @@ class Selection:
         rivals, tested = _rivals(climb, chosen), chosen
         if not (chosen.data.holds_out or climb.is_bump_test or self.is_constrained):
             tested = estimate(moved(chosen, chosen.data.holding_out()), 3)
-        return setup.model(final if self.is_constrained else _levelled(final)).replace(
+        return setup.model(final if self.is_constrained else final.levelled()).replace(
             uncertainty=setup.uncertainty(final, climb.is_adequate(chosen)),
             scores=setup.held_scores(tested),
             comparisons=_comparisons(climb, chosen, rivals),
-            runners_up=tuple(setup.model(_levelled(each)) for each in rivals),
+            runners_up=tuple(setup.model(each.levelled()) for each in rivals),
             notes=_notes(setup, final),
         )
 
@@ -70,12 +69,8 @@ class Selection:
     def constrained(self, constraint: Constraint) -> "Selection | None":
         """Choose afresh among the candidates as they are once they meet the knowledge."""
         starts = [*self.climb.candidates, *self.climb.widened(self.chosen)]
-        found = (constraint(_levelled(each)) for each in starts if _may_train(self.climb, each))
+        found = (constraint(each.levelled()) for each in starts if _may_train(self.climb, each))
         return _selection(replace(self.climb, candidates=[each for each in found if each], diverged=[]), constraint)
-
-
-def _levelled(candidate: Candidate) -> Candidate:
-    return candidate.having(candidate.form.raised(candidate.levels))
 
 
 @np.errstate(all="ignore")  # Poor candidates overflow as a matter of course, and then simply lose.

@@ -10,8 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from knotwork.dynamics.estimate.data import FEW_MOVES
-from knotwork.dynamics.estimate.pem import STAGE, Candidate, advantage, estimate
-from knotwork.dynamics.select.chains import CHANCE
+from knotwork.dynamics.estimate.pem import CHANCE, STAGE, Candidate, advantage, estimate
 from knotwork.dynamics.select.residual_tests import Findings, findings_of
 from knotwork.dynamics.select.setup import Setup
 from knotwork.dynamics.select.validation import simplest_near_best

@@ -6,9 +6,8 @@ import numpy as np
 
 from knotwork.dynamics.estimate.covariance import covariance_factor
 from knotwork.dynamics.estimate.data import Dataset
-from knotwork.dynamics.estimate.pem import Candidate, advantage, estimate
+from knotwork.dynamics.estimate.pem import CHANCE, Candidate, advantage, estimate
 from knotwork.dynamics.estimate.subspace import arx_start, as_state_space, long_lags
-from knotwork.dynamics.select.chains import CHANCE
 from knotwork.dynamics.select.narx_terms import predicting
 from knotwork.dynamics.structures.form import Lag
 from knotwork.dynamics.structures.narx import Narx, lags_up_to

@@ -9,9 +9,9 @@ import numpy as np
 
 from knotwork import effort
 from knotwork.dynamics.estimate.dead_time import ResponseBank
-from knotwork.dynamics.estimate.pem import STAGE, Candidate, advantage, at_equilibrium, estimate
+from knotwork.dynamics.estimate.noise_order import with_best_noise
+from knotwork.dynamics.estimate.pem import CHANCE, STAGE, Candidate, advantage, at_equilibrium, estimate
 from knotwork.dynamics.select import process
-from knotwork.dynamics.select.chains import CHANCE, with_best_noise
 from knotwork.dynamics.select.setup import Setup
 from knotwork.dynamics.structures.blocks import Chain, Path
 from knotwork.dynamics.structures.form import Lag

@@ -9,7 +9,8 @@ from knotwork.dynamics.analysis.initial_state import TYPICAL_STATES, typical_of
 from knotwork.dynamics.estimate.covariance import covariance_factor, excited_bands
 from knotwork.dynamics.estimate.data import Dataset
 from knotwork.dynamics.estimate.dead_time import Guess, ResponseBank, guess_responses
-from knotwork.dynamics.estimate.pem import Candidate, price
+from knotwork.dynamics.estimate.noise_order import disturbance_of
+from knotwork.dynamics.estimate.pem import Candidate
 from knotwork.dynamics.estimate.repeats import without_repeats
 from knotwork.dynamics.model import Covariance, DynamicModel, NoiseModel
 from knotwork.dynamics.records import Records, turning_time
@@ -19,7 +20,7 @@ from knotwork.dynamics.structures.blocks import BlockDiagram
 from knotwork.dynamics.structures.delayed import with_delays
 from knotwork.dynamics.structures.form import Form
 from knotwork.dynamics.structures.narx import Narx
-from knotwork.dynamics.structures.noise import coefficients, white_noise
+from knotwork.dynamics.structures.noise import coefficients
 from knotwork.dynamics.structures.predictor import Predictor, without_gains
 from knotwork.errors import DataError
 from knotwork.models.static import Score
@@ -89,7 +90,7 @@ class Setup:
             typical[:, : inner.sizes[0]] = centres + sizes * some
         elif isinstance(candidate.form, Predictor):
             gains = _gains_in_units(candidate.form, form, scales)
-        parameters, deviations = _disturbance(candidate)
+        parameters, deviations = disturbance_of(candidate)
         return DynamicModel(
             form,
             records.inputs,
@@ -128,20 +129,6 @@ def _maybe_coloured(candidate: Candidate, is_adequate: bool) -> Candidate:
     """Errors that pass for white may still hold a slow part, which would move a gain more than they do."""
     is_white = is_adequate and candidate.noise is None and isinstance(candidate.form, BlockDiagram)
     return candidate.with_noise(1) if is_white else candidate
-
-
-def _disturbance(candidate: Candidate) -> tuple[Array, Array]:
-    """The noise model's parameters and the deviations of its errors. An output is white unless it is clearly not."""
-    parameters = white_noise(len(candidate.errors))
-    if candidate.has_trend:  # A prediction follows a trend as it does any drift, by a pole near one.
-        candidate = candidate.with_trend(False).with_noise(2)
-    noisy = candidate if candidate.noise_order or isinstance(candidate.form, Predictor) else candidate.with_noise(2)
-    if noisy.noise is None:
-        return parameters, noisy.deviations
-    gains = noisy.data.counts * np.log(noisy.errors / noisy.deviations)
-    is_coloured = gains > 2 * noisy.noise_order * price(noisy.data)
-    parameters[is_coloured] = noisy.noise[is_coloured]
-    return parameters, np.where(is_coloured, noisy.deviations, noisy.errors)
 
 
 def _gains_in_units(predictor: Predictor, form: Narx, scales: Sequence[float] | Array) -> Array:

@@ -7,13 +7,13 @@ import numpy as np
 
 from knotwork.control.uncertainty import require_positive
 from knotwork.dynamics.analysis.coverage import Coverage
-from knotwork.dynamics.analysis.equilibrium import EquilibriumSolver
 from knotwork.dynamics.analysis.refit import Refit
 from knotwork.dynamics.analysis.replay import Replay
 from knotwork.dynamics.analysis.resampling import averaged
 from knotwork.dynamics.analysis.scores import assessed
+from knotwork.dynamics.constraints.candidate import constrained
 from knotwork.dynamics.constraints.enforce import PlantKnowledge
-from knotwork.dynamics.constraints.steady_state import enforced
+from knotwork.dynamics.estimate.pem import Candidate
 from knotwork.dynamics.greybox.fit import plant_knowledge
 from knotwork.dynamics.greybox.form import GreyBox
 from knotwork.dynamics.greybox.shapes import resolve_functions, split_knowledge
@@ -22,8 +22,7 @@ from knotwork.dynamics.model import DynamicModel
 from knotwork.dynamics.preprocess.feedback import loops_in
 from knotwork.dynamics.records import Experiment, Records
 from knotwork.dynamics.select.setup import FINAL_ROWS
-from knotwork.dynamics.structures.delayed import with_delays, without_delays
-from knotwork.dynamics.structures.predictor import without_gains
+from knotwork.dynamics.structures.delayed import without_delays
 from knotwork.errors import KnowledgeError, SimulationError
 from knotwork.knowledge.resolve import listed_items
 from knotwork.models.columns import Column
@@ -42,15 +41,16 @@ def refitted(
     rows = Records(new.experiments, _widened(old.inputs, new.inputs), _widened(old.outputs, new.outputs), new.dt)
     known, fixed = _knowledge(old, rows, settings)
     replay = Replay(old, [averaged(piece, old.stride) for piece in pieces], FINAL_ROWS)
-    fit = Refit.of(replay, leak, fixed).trained()
+    refit = Refit.of(replay, leak, fixed)
+    fit = refit.trained()
     # Under feedback the free run's error is least for a biased model.
-    if (plain := fit.as_output_error()) and not loops_in(rows, old.stride):
+    if (plain := refit.as_output_error(fit)) and not loops_in(rows, old.stride):
         fit = plain
-    fit = fit.levelled()
-    fit = _constrained(fit, known) if known.steady_items else fit
-    note = f"Refitted on {measured_rows(pieces):,} rows. The earlier data counted with a weight of {fit.leak:.2g}."
+    fit = _constrained(fit.levelled(), known) if known.steady_items else fit.levelled()
+    weight = refit.loss_and_leak(fit)[1]
+    note = f"Refitted on {measured_rows(pieces):,} rows. The earlier data counted with a weight of {weight:.2g}."
     notes = [note] + ["Learned functions with knowledge of their own were kept as they were."] * bool(len(fixed))
-    model = fit.model().replace(inputs=rows.inputs, outputs=rows.outputs, notes=tuple(notes))
+    model = refit.model(fit).replace(inputs=rows.inputs, outputs=rows.outputs, notes=tuple(notes))
     estimates = old.extra(Estimates)
     extras = (*([_estimated(estimates, model)] if estimates else []), Coverage.of(model, new))
     model = assessed(known.finished(model).replace(extras=extras), rows, None)
@@ -82,21 +82,11 @@ def _knowledge(model: DynamicModel, rows: Records, settings: Mapping[str, Any]) 
     return plant_knowledge(form.text, others, rows, model.named), form.places(*shaped)
 
 
-def _constrained(fit: Refit, known: PlantKnowledge) -> Refit:
-    replay = fit.replay
-    form = with_delays(without_gains(fit.form), len(replay.model.inputs), [(at, 0) for at, _ in replay.reads])
-    solver = EquilibriumSolver(form, replay.typical, fit.form.n_trainable)
-    if known.constraints.are_met(solver):
-        return fit
-    fit = fit.problem()
-    assert fit.loss is not None
-    weight = len(replay.data) / np.mean(np.maximum(replay.model.noise / known.records.output_scales, 1e-4) ** 2)
-    penalties, parameters = fit.loss.penalties, enforced(fit.loss, known.constraints, solver, float(weight))
-    if parameters is None:
+def _constrained(fit: Candidate, known: PlantKnowledge) -> Candidate:
+    if (found := constrained(fit, known.constraints)) is None:
         items = ", ".join(map(repr, known.steady_items))
         raise KnowledgeError(f"{items} cannot be honoured on the new data with this structure; identify it afresh")
-    fit.loss.penalties = penalties
-    return fit.at(parameters)
+    return found
 
 
 def _estimated(old: Estimates, model: DynamicModel) -> Estimates:
