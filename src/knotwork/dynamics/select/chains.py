@@ -120,10 +120,6 @@ class ChainSearch:
 
     def _process_model(self, start: Diagram) -> Diagram:
         best = start
-        for source in [path.input for path in best.form.paths if not path.linear.integrators]:
-            fresh = process.rescanned(best, source, self.first_lags[source])
-            if _is_elsewhere(fresh, best) and fresh.error < 2 * best.error:
-                best = self.better(best, [fresh], 0.0)
         if best.error > _COLOURED * best.deviations[0] and not best.form.integrating.any():
             # The output error also follows any drift, so its model must leave white errors, or far smaller ones.
             plain = self._by_output_error(start if start.error < best.error / 2 else best)
@@ -212,50 +208,26 @@ class ChainSearch:
             yield named.with_input_curves(after, curved)
 
     def curved(self, linear: Diagram, kinds: Iterable[str]) -> None:
-        """Fit each named structure. Curves change which linear blocks suit, so the leader's start a second round."""
+        """Fit each named structure, and refine those that may win."""
         base, found, kinds = linear, self.findings(linear), list(kinds)
         self.spent = 0.0
         for source, first in enumerate(self.first_lags):
             is_missing = found.input_curves[0, source] > 1 and source not in (path.input for path in base.form.paths)
             if (is_missing or linear.error**2 > 0.5) and base.data.level_counts[source] > 2:
-                base = self.better(base, [process.rescanned(base, source, first, is_even=True)])
+                base = self.better(base, [process.with_even_path(base, source, first)])
         if base is not linear:
             self._keep(base)
-        for _ in range(2):
-            for kind in kinds:
-                if effort.exhausted():
-                    break
-                effort.report(f"trying a {NAMES[kind]}")
-                starts = list(self._starts(kind, base, found))
-                if len(starts) > 3:
-                    starts = sorted((self.trained(each, 5) for each in starts), key=lambda each: each.misfit)[:2]
-                trials = [self.trained(each, 2 * STAGE) for each in starts]
-                if kind == "feedback" and len(trials) > 1:
-                    # Friction is a step, which shows its worth only on fine knots.
-                    trials = [
-                        self.trained(each.with_curves(Curve.finer), STAGE)
-                        if each.redundancy > _FAR_FROM_WHITE
-                        else each
-                        for each in trials
-                    ]
-                if trials:
-                    self._keep(max(trials, key=lambda each: advantage(each, linear)))
-            for kind in self._contenders(kinds, linear):
-                self._keep(self.refined(self.best_of[kind]), replaces=True)
-            if "wiener" in kinds and (both := self.leader(kinds)) and both.form.kind == "hammerstein_wiener":
-                # It may lead only because its output curve or its lags are the better ones.
-                self._keep(self.trained(named.with_straight_inputs(both)))
-            leader = self.leader(kinds)
-            if leader is None or self.is_over or self.findings(leader).worst < 1 or leader.form.kind == "feedback":
+        for kind in kinds:
+            if effort.exhausted():
                 break
-            if _sizes(plain := named.linear_part(leader)) == _sizes(base):
-                break
-            base = self.trained(process.levelled(plain), STAGE)
-        if leader := self.leader(kinds):
-            # It may lead only because its lags or its noise model have had more training than the process model's.
-            plain = self.trained(process.levelled(named.linear_part(leader)), STAGE)
-            if advantage(leader, plain) < 3 * CHANCE:
-                self._keep(self.pruned(self.trained(plain)))
+            effort.report(f"trying a {NAMES[kind]}")
+            starts = list(self._starts(kind, base, found))
+            if len(starts) > 3:
+                starts = sorted((self.trained(each, 5) for each in starts), key=lambda each: each.misfit)[:2]
+            if trials := [self.trained(each, 2 * STAGE) for each in starts]:
+                self._keep(max(trials, key=lambda each: advantage(each, linear)))
+        for kind in self._contenders(kinds, linear):
+            self._keep(self.refined(self.best_of[kind]), replaces=True)
 
     def refined(self, best: Diagram) -> Diagram:
         """Curves and linear blocks in turn, since the faults of each hide those of the other."""
@@ -281,30 +253,13 @@ class ChainSearch:
         best = None
         for kind in NAMES:
             found = self.best_of.get(kind) if kind in kinds else None
-            if found and (best is None or _displaces(found, best)):
+            if found and (best is None or advantage(found, best) > CHANCE * (1 + (best.form.kind in CURVED))):
                 best = found
         return best
 
 
-def _displaces(later: Diagram, simpler: Diagram) -> bool:
-    """Effective counts of parameters scatter, so a further curve must also fit better or save a pole."""
-    gains = later.misfit < simpler.misfit - CHANCE or _poles(later) < _poles(simpler)
-    return gains and advantage(later, simpler) > CHANCE * (1 + (simpler.form.kind in CURVED))
-
-
 def _creeps(candidate: Diagram) -> bool:
     return any(process.creeps(block, candidate.data) for block in candidate.form.linear_blocks)
-
-
-def _is_elsewhere(one: Diagram, other: Diagram) -> bool:
-    """Whether two first-order models differ by more than training would soon make up."""
-    for new, old in zip(one.form.linear_blocks, other.form.linear_blocks, strict=True):
-        is_near = (
-            abs(new.lags[0] - old.lags[0]) < 1 and abs(new.dead_time[0] - old.dead_time[0]) < 1 + old.time_scale / 2
-        )
-        if not is_near:
-            return True
-    return False
 
 
 def _advantage(one: Diagram, other: Diagram) -> float:
@@ -325,7 +280,3 @@ def _advantage(one: Diagram, other: Diagram) -> float:
 
 def _poles(candidate: Diagram) -> int:
     return sum(block.order for block in candidate.form.linear_blocks)
-
-
-def _sizes(candidate: Diagram) -> list[tuple[int, ...]]:
-    return [(len(each.numerator), len(each.lags), each.order) for each in candidate.form.linear_blocks]

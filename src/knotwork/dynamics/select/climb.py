@@ -13,7 +13,7 @@ from knotwork.dynamics.select import named, narx_terms, one_step, process, state
 from knotwork.dynamics.select.chains import CURVED, ChainSearch
 from knotwork.dynamics.select.judge import Judge
 from knotwork.dynamics.select.narx_map import MapDesigner
-from knotwork.dynamics.select.nonlinear import MIDDLE_ROWS, bounded_leaders, lag_sets, least_risky, search_nonlinear
+from knotwork.dynamics.select.nonlinear import MIDDLE_ROWS, lag_sets, search_nonlinear
 from knotwork.dynamics.select.process import Diagram
 from knotwork.dynamics.select.scheduled import scheduled_model
 from knotwork.dynamics.select.stability import BoundednessTest, continuations
@@ -226,12 +226,14 @@ class Climb(Judge):
     def _add_nonlinear(self, leaders: list[Candidate], linear: Candidate) -> None:
         """Add the best of the leaders that stays bounded. If the user asked for the form, it stands alone."""
         plan, test = self.setup.plan, BoundednessTest(linear)
-        safe, diverged = bounded_leaders(leaders, test, plan.extrapolation == "hold")
-        self.diverged += diverged
-        if not safe and leaders and plan.form == "narx":
-            safe = [test.saturated(self.diverged.pop(0))]
-        if safe:
-            best = least_risky(safe, test)
+        best = None
+        for leader in leaders:
+            if best := test.bounded(leader, plan.extrapolation == "hold"):
+                break
+            self.diverged.append(leader)
+        if not best and leaders and plan.form == "narx":
+            best = test.saturated(self.diverged.pop(0))
+        if best:
             is_white = best.noise is None and best.is_white
             ways = (
                 [best] if self.designer or is_white else sorted(self.both_ways(best), key=lambda each: each.held_error)

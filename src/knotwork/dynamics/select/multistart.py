@@ -128,16 +128,10 @@ class Multistart:
         changes: list[tuple[float, Callable[[], Candidate]]] = [
             (1 + 3 * bool(units), lambda: candidate),
             (3 * bool(free), lambda: candidate.with_curves(Curve.finer)),
-            (bool(free), lambda: candidate.with_curves(Curve.cubic)),
             (
                 2 * (is_open and free < USUAL_CURVES + outputs - 1),
                 lambda: state_space.with_new_curves(candidate, 1, generator),
             ),
-            (
-                is_open and 0 < units < 2 * _units_for(candidate),
-                lambda: state_space.with_units(candidate, UNITS // 2, generator),
-            ),
-            (is_open and len(form.curves) > 1, lambda: state_space.without_weakest_curve(candidate)),
             (
                 1.5 * (plan.n_states is None and form.order < self._most_states(candidate)),
                 lambda: state_space.with_state(candidate, generator),

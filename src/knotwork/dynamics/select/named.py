@@ -10,7 +10,7 @@ import numpy as np
 
 from knotwork.dynamics.estimate.pem import at_equilibrium
 from knotwork.dynamics.select.process import Diagram, chain_of, with_chain, with_lag
-from knotwork.dynamics.structures.blocks import Chain, Path
+from knotwork.dynamics.structures.blocks import Chain
 from knotwork.dynamics.structures.curve import Curve
 from knotwork.dynamics.structures.linear_block import LinearBlock
 
@@ -30,27 +30,6 @@ def _blank(slope: float) -> Curve:
     return Curve.line(np.array([-1.0, 1.0]), slope)
 
 
-def linear_part(candidate: Diagram) -> Diagram:
-    """The chain without its curves, and with any second linear block joined to the first."""
-    chain = chain_of(candidate)
-    paths = [
-        path.replace(curve=None, backlash=None, linear=path.linear.replace(feedback_lead=np.zeros(0)))
-        for path in chain.paths
-    ]
-    if second := chain.second:
-        paths = [path.replace(linear=_in_series(path.linear, second)) for path in paths]
-    return with_chain(candidate, Chain(tuple(paths), chain.level))
-
-
-def _in_series(first: LinearBlock, second: LinearBlock) -> LinearBlock:
-    return first.replace(
-        numerator=np.convolve(first.numerator, second.numerator),
-        lags=np.append(first.lags, second.lags),
-        resonances=np.vstack([first.resonances, second.resonances]),
-        integrators=first.integrators + second.integrators,
-    )
-
-
 def with_input_curves(candidate: Diagram, inputs: Sequence[int]) -> Diagram:
     """In every chain of the candidate."""
     old, chains = set(map(id, candidate.form.static_curves())), []
@@ -65,26 +44,6 @@ def with_input_curves(candidate: Diagram, inputs: Sequence[int]) -> Diagram:
 
 def with_output_curve(candidate: Diagram) -> Diagram:
     return _placed(candidate, chain_of(candidate).replace(curve=(curve := _blank(1.0))), {id(curve): 1.0})
-
-
-def with_straight_inputs(candidate: Diagram) -> Diagram:
-    """With each input's curve replaced by its best line, as a part of the gain."""
-    chain = chain_of(candidate)
-    lines = candidate.with_curves(lambda curve, x: curve if curve is chain.curve else _as_line(curve, x))
-    return with_chain(candidate, chain.replace(paths=tuple(map(_without_curve, chain_of(lines).paths))))
-
-
-def _as_line(curve: Curve, arguments: np.ndarray) -> Curve:
-    return curve.replace(weights=np.polyval(curve.best_line(arguments), curve.axis.centres))
-
-
-def _without_curve(path: Path) -> Path:
-    """For a path whose curve is a line."""
-    if path.curve is None:
-        return path
-    slope, level = path.curve.best_line(path.curve.axis.knots)
-    linear = path.linear.replace(numerator=slope * path.linear.numerator)
-    return path.replace(curve=None, linear=linear, bias=(path.bias + level) / (slope or 1.0))
 
 
 def with_backlash(candidate: Diagram, source: int) -> Diagram:

@@ -1,4 +1,4 @@
-"""The last steps of the climb: NARX models and nonlinear state space, and the safest of their leaders."""
+"""The last steps of the climb: NARX models and nonlinear state space."""
 
 import functools
 from collections.abc import Sequence
@@ -12,18 +12,13 @@ from knotwork.dynamics.select import narx_terms, state_space
 from knotwork.dynamics.select.multistart import Multistart
 from knotwork.dynamics.select.process import Diagram
 from knotwork.dynamics.select.setup import Setup
-from knotwork.dynamics.select.stability import BoundednessTest
 from knotwork.dynamics.select.state_space import Model
-from knotwork.dynamics.select.validation import error_ratio, moved, rank
+from knotwork.dynamics.select.validation import error_ratio, moved
 from knotwork.dynamics.structures.form import Lag
 from knotwork.dynamics.structures.narx import lags_up_to
 
 MIDDLE_ROWS = 20_000
 """On a long record, the leaders of the search grow further on so many rows."""
-RESTLESS_PRICE = 0.4
-"""Most plants come to rest under a constant input, so a model that does not must be clearly the best."""
-_PEERS = 0.7
-"""Leaders whose rank is within this of the best are compared with one another."""
 _MOST_NARX_SLOPES = 24
 """A larger NARX model costs too much to search beside state space, which needs far fewer parameters."""
 
@@ -51,17 +46,15 @@ def search_nonlinear(
     first = budget * (0.6 if len(middle) > 1.5 * len(data) else 1.0)
     noise = 2 if plan.closed_loop or blocks.form.integrating.any() else 0
 
-    def narx(lags: tuple[Lag, ...], early: bool, _: np.random.Generator) -> Candidate:
-        start = arx_start(data, reads, lags)
-        start = narx_terms.grown(estimate(narx_terms.predicting(start)), 3) if early else start
-        found = narx_terms.grown(narx_terms.lengthened(start), 1 if early else 3)
+    def narx(lags: tuple[Lag, ...], _: np.random.Generator) -> Candidate:
+        found = narx_terms.grown(narx_terms.lengthened(arx_start(data, reads, lags)), 3)
         return estimate(found.with_noise(noise), STAGE) if noise else found
 
     for lags in lag_sets(setup, len(reads), order) if plan.tries_narx else ():
         if plan.tries_state_space and len(lags) * data.y.shape[1] > _MOST_NARX_SLOPES:
             continue
         if not search.jobs_run or search.going(first * (0.12 if plan.tries_state_space else 0.7)):
-            found = search.run([functools.partial(narx, lags, early) for early in (False, True)])
+            found = search.run([functools.partial(narx, lags)])
             search.enter([each for each in found if not each.form.is_linear])
     if plan.tries_state_space:
         freed = None if plan.fixes_size or blocks.form.is_linear else state_space.from_blocks(blocks)
@@ -86,25 +79,3 @@ def search_nonlinear(
 def _share(leaders: Sequence[Candidate], linear: Candidate) -> float:
     """The least held-out error, over the linear model's."""
     return min((error_ratio(each, linear) for each in leaders), default=0)
-
-
-def bounded_leaders(
-    leaders: Sequence[Candidate], test: BoundednessTest, must_hold: bool
-) -> tuple[list[Candidate], list[Candidate]]:
-    """Of the best leaders, those that stay bounded and those that diverge."""
-    safe, diverged = list[Candidate](), list[Candidate]()
-    for leader in leaders:
-        if safe and rank(leader, safe[0].redundancy) > rank(safe[0], safe[0].redundancy) + _PEERS:
-            break
-        if bounded := test.bounded(leader, must_hold):
-            safe.append(bounded)
-        else:
-            diverged.append(leader)
-    return safe, diverged
-
-
-def least_risky(leaders: Sequence[Candidate], test: BoundednessTest) -> Candidate:
-    """The best in rank, where one that never comes to rest pays for that."""
-    if len(leaders) == 1:
-        return leaders[0]
-    return min(leaders, key=lambda each: rank(each, leaders[0].redundancy) + RESTLESS_PRICE * (not test.settles(each)))

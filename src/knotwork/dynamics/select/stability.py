@@ -1,13 +1,12 @@
-"""Whether a nonlinear candidate stays bounded and comes to rest on inputs that it has not seen."""
+"""Whether a nonlinear candidate stays bounded on inputs that it has not seen."""
 
 import functools
 
 import numpy as np
 
-from knotwork.dynamics.analysis.boundedness import ALLOWED, hard_inputs, rest_rows, straying
+from knotwork.dynamics.analysis.boundedness import ALLOWED, hard_inputs, straying
 from knotwork.dynamics.analysis.initial_state import spread_of, typical_of
 from knotwork.dynamics.estimate.pem import Candidate
-from knotwork.dynamics.structures.curve import Curve
 from knotwork.dynamics.structures.form import Form
 from knotwork.dynamics.structures.narx import Narx
 from knotwork.dynamics.structures.state_space import StateSpace
@@ -66,14 +65,6 @@ class BoundednessTest:
         is_bounded = self._peak(candidate) < self.allowed
         return is_bounded and (not isinstance(candidate.form, StateSpace) or self._returns(candidate))
 
-    def settles(self, candidate: Candidate) -> bool:
-        """Whether the outputs, or an integrator's rate, come to rest under constant inputs in the training range."""
-        rest, levels = rest_rows(self.data.longest), np.quantile(candidate.u, [0.5, 0.05, 0.25, 0.75, 0.95], axis=0)
-        run = candidate.form.program.run(np.repeat(levels, rest, axis=0), typical_of(candidate.trajectory)[0])
-        tails = run.outputs.reshape(5, rest, -1)[:, -rest // 4 :]
-        swings = np.abs(tails - np.linspace(tails[:, 0], tails[:, -1], tails.shape[1], axis=1)).max(axis=1)
-        return run.completed == 5 * rest and bool((swings < 0.005 * np.ptp(self._levels, axis=0)).all())
-
     def bounded(self, candidate: Candidate, must_hold: bool) -> Candidate | None:
         """The candidate with the first way of going on beyond its knots that passes, and that keeps its fit."""
         if not candidate.is_finite:
@@ -93,12 +84,9 @@ class BoundednessTest:
 
 
 def continuations(candidate: Candidate) -> list[Candidate]:
-    """Models that agree within the knots. Beyond them the curves go on, or follow their mean slope, or level off."""
+    """Models that agree within the knots. Beyond them the curves go on, or level off."""
     form = candidate.form
     if isinstance(form, Narx):
         held = (each.held() if isinstance(each, SplineNetwork) else each for each in form.networks)
         return [candidate, candidate.having(form.replace(networks=tuple(held)))]
-    options = [candidate]
-    if isinstance(form, StateSpace):
-        options = [candidate.having(form.straightened(np.hstack([candidate.trajectory, candidate.u]))), candidate]
-    return [options[0], *(each.with_curves(lambda curve, _: Curve.held(curve)) for each in options)]
+    return [candidate, candidate.with_curves(lambda curve, _: curve.held())]

@@ -162,19 +162,6 @@ def with_state(candidate: Model, generator: np.random.Generator) -> Model:
     return candidate.having(form.with_state((1 - pole) * drive, pole), states)
 
 
-def without_weakest_curve(candidate: Model) -> Model:
-    """The curve that adds least to its own best line gives way to that line."""
-    signals, form = _signals(candidate), candidate.form
-    pairs = zip(form.curves, (signals @ form.projections.T + form.shifts).T, strict=True)
-    lines = [(curve.best_line(values), curve(values), values) for curve, values in pairs]
-    sizes = [np.std(found - np.polyval(line, values)) for line, found, values in lines]
-    weakest = int(np.argmin(sizes * np.linalg.norm(form.feeds, axis=0)))
-    (slope, level), feed, matrix = lines[weakest][0], form.feeds[:, weakest], form.matrix.copy()
-    matrix[:, : form.width] += slope * np.outer(feed, form.projections[weakest])
-    offset = form.offset + feed * (level + slope * form.shifts[weakest])
-    return candidate.having(form.replace(matrix=matrix, offset=offset).without_curve(weakest))
-
-
 def without_feedthrough(candidate: Model) -> Model:
     """The outputs and the curves no longer read the present input, but its mean."""
     form, mean = candidate.form, candidate.u.mean(axis=0)

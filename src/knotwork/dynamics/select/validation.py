@@ -12,7 +12,7 @@ from knotwork.dynamics.estimate.pem import LEAST_ERROR, Candidate, estimate
 from knotwork.dynamics.estimate.subspace import subspace_model
 from knotwork.dynamics.structures.blocks import BlockDiagram
 from knotwork.dynamics.structures.form import Form
-from knotwork.dynamics.structures.predictor import Predictor, without_gains
+from knotwork.dynamics.structures.predictor import without_gains
 from knotwork.training.correlation import correlation_time
 from knotwork.values import Array
 
@@ -63,27 +63,6 @@ def _price(candidate: Candidate, simplest: Candidate) -> float:
     return PRICE if candidate.form.is_linear else NONLINEAR_PRICE
 
 
-def _with_inputs_apart(candidate: Candidate) -> Array:
-    """The outputs when each input is shifted in time by another amount. The first rows are left out."""
-    u, count = candidate.data.u, candidate.data.u.shape[1]
-    shifted = [np.roll(u[:, source], lag + source * len(u) // count) for source, lag in candidate.taps]
-    run = candidate.form.program.run(np.column_stack([u[:, :0], *shifted]), typical_of(candidate.trajectory)[0])
-    outputs = run.outputs + candidate.levels if run.completed == len(u) else np.full(run.outputs.shape, 1e6)
-    return outputs[len(u) // 10 :].clip(-1e6, 1e6)
-
-
-def _collinearity(candidate: Candidate, plain: Candidate) -> float:
-    """What to add to the logarithm of its error, if it leans on how the inputs moved together in this record.
-
-    It then differs from the plain model far more once they move apart.
-    """
-    if candidate.data.u.shape[1] < 2 or isinstance(candidate.form, Predictor) or candidate.form.integrating.any():
-        return 0.0
-    apart = np.var(_with_inputs_apart(candidate) - _with_inputs_apart(plain), axis=0)
-    excess = np.maximum(apart - 2 * np.var(candidate.outputs - plain.outputs, axis=0), 0)
-    return float(np.log1p(excess / plain.held_errors**2).mean() / 2)
-
-
 def _slow_variance(candidate: Candidate) -> Array:
     """Of the part of each output that stems from long ago, and is lost if the run starts afresh some way before."""
     data, typical = candidate.data, typical_of(candidate.trajectory)[0]
@@ -119,14 +98,13 @@ def simplest_near_best(candidates: Sequence[Candidate]) -> Candidate:
     )
     bold = [each for each in finite if each not in cautious]
     squares = [_squares(plain), *(_squares(each) + _drift(each, plain) for each in bold)]
-    prices = [_price(plain, finite[0]), *(_price(each, finite[0]) + _collinearity(each, plain) for each in bold)]
-    return _first_near_best([plain, *bold], squares, prices)
+    return _first_near_best([plain, *bold], squares, [_price(each, finite[0]) for each in (plain, *bold)])
 
 
 def error_ratio(candidate: Candidate, plain: Candidate) -> float:
-    """Its held-out error over the plain model's, once it is charged for the risks that it takes."""
+    """Its held-out error over the plain model's, once it is charged for any drift that it may follow."""
     ratios = (_squares(candidate) + _drift(candidate, plain)).sum(axis=0) / _squares(plain).sum(axis=0)
-    return math.exp(np.log(ratios).mean() / 2 + _collinearity(candidate, plain))
+    return math.exp(np.log(ratios).mean() / 2)
 
 
 def _is_cautious(candidate: Candidate) -> bool:

@@ -142,18 +142,6 @@ class StateSpace(Frozen, Form, frozen=True):
                 projections[at], shifts[at] = projections[at] / deviation, (shifts[at] - mean) / deviation
         return form.replace(matrix=matrix, projections=projections, shifts=shifts, curves=tuple(curves)), basis, centre
 
-    def straightened(self, signals: Array) -> "StateSpace":
-        """The same model with each curve's best line moved into A, B, C and D, which are then its mean slopes."""
-        matrix, offset, curves = self.matrix.copy(), self.offset.copy(), []
-        for curve, row, shift, feed in zip(self.curves, self.projections, self.shifts, self.feeds.T, strict=True):
-            slope, level = curve.best_line(signals @ row + shift)
-            if curve.axis.extrapolation == "hold":
-                slope = 0.0
-            matrix[:, : self.width] += slope * np.outer(feed, row)
-            offset += feed * (level + slope * shift)
-            curves.append(curve.less_line(slope, level))
-        return self.replace(matrix=matrix, offset=offset, curves=tuple(curves))
-
     def in_units(self, scaling: Scaling) -> "StateSpace":
         order, inputs = self.order, slice(self.order, self.width)
         matrix, projections = self.matrix.copy(), self.projections.copy()
@@ -177,11 +165,3 @@ class StateSpace(Frozen, Form, frozen=True):
         matrix, projections = np.column_stack([self.matrix, feed]), np.vstack([self.projections, projection])
         shifts = np.append(self.shifts, shift)
         return self.replace(matrix=matrix, projections=projections, shifts=shifts, curves=(*self.curves, curve))
-
-    def without_curve(self, index: int) -> "StateSpace":
-        return self.replace(
-            matrix=np.delete(self.matrix, self.width + index, axis=1),
-            projections=np.delete(self.projections, index, axis=0),
-            shifts=np.delete(self.shifts, index),
-            curves=self.curves[:index] + self.curves[index + 1 :],
-        )
