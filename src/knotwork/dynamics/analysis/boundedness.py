@@ -14,11 +14,6 @@ ALLOWED = 8.0
 PROBE_ROWS = 6_000
 
 
-def rest_rows(longest: int) -> int:
-    """How long to hold an input, for a plant that was measured for at most so many rows on end."""
-    return int(np.clip(2 * longest, 3_000, 20_000))
-
-
 def hard_inputs(u: Array, ranges: Array, longest: int) -> Array:
     """The record's own, jumps between extremes and between any levels at all speeds, a slow sweep, and long rests."""
     middle, half, count = ranges.mean(axis=0), np.ptp(ranges, axis=0) / 2, u.shape[1]
@@ -29,8 +24,9 @@ def hard_inputs(u: Array, ranges: Array, longest: int) -> Array:
         parts += [np.repeat(np.sign(levels), hold, axis=0), np.repeat(levels, hold, axis=0)]
     phases = np.cumsum(np.geomspace(3.0, 3e-3, 12_000))
     parts.append(np.sin(phases[:, None] + generator.uniform(0, 2 * np.pi, count)))
+    rest = int(np.clip(2 * longest, 3_000, 20_000))
     corners = np.sign(generator.uniform(-1, 1, (1 + (count > 1), count)))
-    parts.append(np.repeat(np.vstack([corners, -corners, np.zeros(count)]), rest_rows(longest), axis=0))
+    parts.append(np.repeat(np.vstack([corners, -corners, np.zeros(count)]), rest, axis=0))
     return middle + REACH * half * np.concatenate(parts)
 
 

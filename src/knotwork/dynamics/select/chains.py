@@ -114,7 +114,7 @@ class ChainSearch:
             other = self._process_model(other)
             margin = -CHANCE if _poles(other) < _poles(best) else price(best.data) + CHANCE
             best = other if advantage(other, best) > margin and not _creeps(other) else best
-        best = best if self.closed_loop or best.redundancy > _FAR_FROM_WHITE else process.without_idle_integrators(best)
+        best = best if self.closed_loop or best.redundancy > _FAR_FROM_WHITE else process.without_idle_paths(best)
         self.best_of[best.form.kind] = best
         return best
 

@@ -38,6 +38,8 @@ class Climb(Judge):
     others: list[Candidate] = field(default_factory=list)
     """Further fits, for the record."""
     diverged: list[Candidate] = field(default_factory=list)
+    boundedness: BoundednessTest | None = None
+    """The test that the general nonlinear candidates have passed."""
 
     def run(self) -> None:
         plan, data = self.setup.plan, self.setup.search
@@ -226,7 +228,7 @@ class Climb(Judge):
     def _add_nonlinear(self, leaders: list[Candidate], linear: Candidate) -> None:
         """Add the best of the leaders that stays bounded. If the user asked for the form, it stands alone."""
         plan, test = self.setup.plan, BoundednessTest(linear)
-        best = None
+        self.boundedness, best = test, None
         for leader in leaders:
             if best := test.bounded(leader, plan.extrapolation == "hold"):
                 break

@@ -16,7 +16,6 @@ from knotwork.dynamics.select.narx_map import MapDesigner
 from knotwork.dynamics.select.nonlinear import MIDDLE_ROWS
 from knotwork.dynamics.select.plan import Plan
 from knotwork.dynamics.select.setup import Setup
-from knotwork.dynamics.select.stability import BoundednessTest
 from knotwork.dynamics.select.validation import moved, on_rows
 from knotwork.dynamics.structures.blocks import BlockDiagram
 from knotwork.dynamics.structures.curve import Curve
@@ -126,12 +125,12 @@ def _holds(climb: Climb, chosen: Candidate, final: Candidate) -> bool:
     """Whether the last fit has kept what the candidate was chosen for: its error, and that it stays bounded."""
     if not final.is_finite:
         return False
-    if isinstance(final.form, Predictor) or final.form.is_linear or chosen is climb.candidates[0]:
+    if isinstance(final.form, Predictor) or final.form.is_linear:
         return True
     simplest = moved(climb.candidates[0], final.data)
-    if final.error > simplest.error and advantage(final, simplest) < 0:
+    if chosen is not climb.candidates[0] and final.error > simplest.error and advantage(final, simplest) < 0:
         return False
-    return not isinstance(final.form, StateSpace | Narx) or BoundednessTest(simplest).passes(final)
+    return not (climb.boundedness and isinstance(final.form, StateSpace | Narx)) or climb.boundedness.passes(final)
 
 
 def _rivals(climb: Climb, chosen: Candidate) -> list[Candidate]:

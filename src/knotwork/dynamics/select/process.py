@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from knotwork import effort
-from knotwork.dynamics.estimate.covariance import covariance_factor
 from knotwork.dynamics.estimate.data import Dataset
 from knotwork.dynamics.estimate.dead_time import Guess, ResponseBank
+from knotwork.dynamics.estimate.noise_order import with_best_trend
 from knotwork.dynamics.estimate.pem import Candidate, at_equilibrium, estimate, loss_of, price
 from knotwork.dynamics.estimate.priors import inverse
 from knotwork.dynamics.estimate.second_order import second_order_guess
@@ -241,21 +241,31 @@ def creeps(block: LinearBlock, data: Dataset) -> bool:
     return is_slow and bool((np.abs(np.roots(block.numerator[::-1])) < _SETTLED / data.longest).any())
 
 
-def without_idle_integrators(candidate: Diagram) -> Diagram:
-    """An integrator's bias can carry a drift, and so keep a path whose gain is no more than chance."""
+def without_idle_paths(candidate: Diagram) -> Diagram:
+    """Without the paths whose gain is no more than chance.
+
+    The likelihood can still favour one, since an integrator's bias or a slow lag's initial state carries a drift.
+    """
     chain, form = chain_of(candidate), candidate.form
-    if not form.integrating.any() or not candidate.is_finite:
+    if not chain.paths or not candidate.is_finite or candidate.is_exact.all():
         return candidate
-    errors = np.linalg.norm(covariance_factor(candidate, is_adequate=True), axis=0)
-    least = np.sqrt(2 * price(candidate.data)) * errors
+    loss = loss_of(candidate)
+    rows, matrix = loss.by_parameters(np.eye(form.n_trainable)), loss.linearise(loss.start).matrix
 
     def acts(block: LinearBlock) -> bool:
-        return not block.integrators or bool((np.abs(block.numerator) > least[form.places(block.numerator)]).any())
+        # With its times free, a slow lag's gain is uncertain however clear its response is.
+        others = ~rows[form.places(block.lags, block.resonances, block.dead_time)].any(axis=0)
+        own = rows[form.places(block.numerator)][:, others]
+        evidence = (
+            block.numerator @ inverse(own @ inverse(matrix[np.ix_(others, others)]) @ own.T) @ block.numerator / 2
+        )
+        return evidence > 2 * price(candidate.data) + np.log1p(block.dead_time[0])
 
     paths = tuple(path for path in chain.paths if acts(path.linear))
     if len(paths) == len(chain.paths):
         return candidate
-    return estimate(levelled(with_chain(candidate, chain.replace(paths=paths))).with_noise(2))
+    fewer = levelled(with_chain(candidate, chain.replace(paths=paths)))
+    return with_best_trend(estimate(fewer.with_noise(2)))
 
 
 def from_subspace(candidate: Diagram, place: int) -> Iterator[Diagram]:
