@@ -157,7 +157,7 @@ def _comparisons(climb: Climb, chosen: Candidate, rivals: Sequence[Candidate]) -
 
 def _is_computed(final: Candidate) -> bool:
     """Whether an input that never rests gives the output at once and all but exactly, as a controller's law does."""
-    if not isinstance(final.form, BlockDiagram) or not (final.deviations < 0.02).any():
+    if not isinstance(final.form, BlockDiagram) or not (final.errors < 0.02).any():
         return False
     direct = [path for path in final.form.paths if not path.linear.relative_degree and path.linear.dead_time[0] < 0.5]
     return any(final.data.moves[path.input] > len(final.data) / 10 for path in direct)
