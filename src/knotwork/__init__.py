@@ -6,7 +6,7 @@ Public names load on first use, so that the command starts at once.
 import importlib
 from typing import Any
 
-__version__ = "0.3.1"
+__version__ = "0.3.2"
 
 _PUBLIC = {
     "errors": "KnotworkError",
