@@ -63,7 +63,7 @@ class Candidate(Generic[Kind]):
     objective: "Callable[[Candidate, Sequence[Problem]], PredictionError] | None" = None
     """In place of `loss_of`, for equations or a refit, whose own priors forbid a change of basis or knots."""
     scales: Array | float = 1.0
-    """The standard deviation of each output, where the signals are not standardised."""
+    """About the standard deviation of each output, where the signals are not standardised."""
 
     @property
     def taps(self) -> tuple[Lag, ...]:

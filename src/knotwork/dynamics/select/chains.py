@@ -120,6 +120,10 @@ class ChainSearch:
 
     def _process_model(self, start: Diagram) -> Diagram:
         best = start
+        for source in [path.input for path in best.form.paths if not path.linear.integrators]:
+            fresh = process.rescanned(best, source, self.first_lags[source])
+            if _is_elsewhere(fresh, best) and fresh.error < 2 * best.error:
+                best = self.better(best, [fresh], 0.0)
         if best.error > _COLOURED * best.deviations[0] and not best.form.integrating.any():
             # The output error also follows any drift, so its model must leave white errors, or far smaller ones.
             plain = self._by_output_error(start if start.error < best.error / 2 else best)
@@ -214,7 +218,7 @@ class ChainSearch:
         for source, first in enumerate(self.first_lags):
             is_missing = found.input_curves[0, source] > 1 and source not in (path.input for path in base.form.paths)
             if (is_missing or linear.error**2 > 0.5) and base.data.level_counts[source] > 2:
-                base = self.better(base, [process.with_even_path(base, source, first)])
+                base = self.better(base, [process.rescanned(base, source, first, is_even=True)])
         if base is not linear:
             self._keep(base)
         for kind in kinds:
@@ -260,6 +264,17 @@ class ChainSearch:
 
 def _creeps(candidate: Diagram) -> bool:
     return any(process.creeps(block, candidate.data) for block in candidate.form.linear_blocks)
+
+
+def _is_elsewhere(one: Diagram, other: Diagram) -> bool:
+    """Whether two first-order models differ by more than training would soon make up."""
+    for new, old in zip(one.form.linear_blocks, other.form.linear_blocks, strict=True):
+        is_near = (
+            abs(new.lags[0] - old.lags[0]) < 1 and abs(new.dead_time[0] - old.dead_time[0]) < 1 + old.time_scale / 2
+        )
+        if not is_near:
+            return True
+    return False
 
 
 def _advantage(one: Diagram, other: Diagram) -> float:

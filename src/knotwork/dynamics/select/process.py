@@ -59,15 +59,18 @@ def first_order_start(data: Dataset, guesses: dict[int, Guess], first_lags: Sequ
     return levelled(start).with_noise(1 + any(each.of_rate for each in guesses.values()))
 
 
-def with_even_path(candidate: Diagram, source: int, first_lag: int) -> Diagram:
-    """With a fresh guess for one input's path, behind a parabola. An effect that is even shows in no linear path."""
+def rescanned(candidate: Diagram, source: int, first_lag: int, is_even: bool = False) -> Diagram:
+    """With a fresh guess for one input's path, made behind the fitted noise model.
+
+    An input whose effect is even shows in no linear path, so `is_even` starts it with a parabola.
+    """
     chain, data = chain_of(candidate), candidate.data
     others = with_chain(candidate, chain.replace(paths=tuple(path for path in chain.paths if path.input != source)))
     noise = white_noise(1) if candidate.noise is None else candidate.noise
-    bank = ResponseBank(data, source, first_lag - 1, noise, np.square)
+    bank = ResponseBank(data, source, first_lag - 1, noise, np.square if is_even else np.array)
     guess, _ = bank.best(data.filled[:, 0] - np.nan_to_num(others.outputs[:, 0], posinf=0))
     path, line = _path(source, guess, first_lag), Curve.line(data.u[:, source])
-    path = path.replace(curve=line.replace(weights=line.weights**2))
+    path = path.replace(curve=line.replace(weights=line.weights**2)) if is_even else path
     paths = sorted([*chain_of(others).paths, path], key=lambda each: each.input)
     return levelled(with_chain(others, chain.replace(paths=tuple(paths))))
 

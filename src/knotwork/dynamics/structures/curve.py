@@ -24,6 +24,9 @@ _CHORDS = (0.01, 1 / 12, 1 / 4)
 """Shares of the range. The median of the slopes over these follows a saturation or a bend, but no ripple."""
 _TURN = np.array([0, 0.005, 0.01, 0.015, PADDING])
 """Knots beyond the data, in shares of the range, within which a curve turns into a line."""
+_MIDDLE = np.linspace(-0.25, 0.25, 40)
+_POLYNOMIALS = np.linalg.qr(np.vander(_MIDDLE, 4, increasing=True), "complete")[0]
+"""Orthonormal columns over the middle half of a curve. The first four span the polynomials of rising degree."""
 
 
 class Curve(Frozen, frozen=True):
@@ -78,7 +81,10 @@ class Curve(Frozen, frozen=True):
             local[[1, -2], 0] = widths[[0, -1]]
         bends = axis.basis(knots, 2) * local**2
         jumps = np.diff(axis.basis(knots[:-1] + widths / 2, 3), axis=0) * local[1:-1] ** 3
-        return np.array([part.T @ part for part in (bends, jumps) if len(part)])
+        measures = np.array([part.T @ part for part in (bends, jumps) if len(part)])
+        y = self((knots[0] + knots[-1]) / 2 + (knots[-1] - knots[0]) * _MIDDLE)
+        line, cubic = (np.linalg.norm(y @ _POLYNOMIALS[:, degree + 1 :]) for degree in (1, 3))
+        return measures[-1:] if cubic < 0.05 * line and line > 1e-9 * np.linalg.norm(y) else measures
 
     def redrawn(self, axis: Axis) -> "Curve":
         """The nearest curve on other knots. The padding counts for little."""
