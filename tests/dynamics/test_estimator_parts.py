@@ -36,7 +36,7 @@ def test_whitened_errors_give_the_exact_likelihood_of_the_rows_that_were_measure
     white = Whitener(np.c_[np.arctanh(partials), trends], known, np.isin(np.arange(90), [0, 50]))(errors)
     assert not white[~known].any()
     for output, rows in enumerate(known.T):
-        ramps = (trends[output] * np.arange(length) for length in (50, 40))
+        ramps = (trends[output] * (np.arange(length) - (length - 1) / 2) for length in (50, 40))
         pieces = linalg.block_diag(*(arma_covariance(partials[output], len(x)) + np.outer(x, x) for x in ramps))
         shape, measured, count = pieces[np.ix_(rows, rows)], errors[rows, output], rows.sum()
         likeliest_variance = measured @ np.linalg.solve(shape, measured) / count

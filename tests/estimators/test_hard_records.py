@@ -221,3 +221,56 @@ def test_a_spike_in_an_idle_input_is_not_the_cause_of_a_much_later_one_in_the_ou
     y = lag(u) + rng.normal(0, 0.03, 1200) + (np.arange(1200) == 600)
     plant = kw.identify(np.column_stack([u, idle]), y, form="process")
     assert np.ptp(plant.simulate(np.column_stack([u, idle])) - plant.simulate(np.column_stack([u, 0 * idle]))) < 0.01
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_steady_drift_without_noise_leaves_the_exact_plant(seed):
+    u = steps(np.random.default_rng(seed), 600, 10)
+    found = kw.identify(u, lag(u) + np.linspace(0, 1, 600), n_jobs=1).transfer_function()
+    assert found.gain == pytest.approx(1, rel=1e-3) and len(found.poles) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_steady_drift_does_not_hide_a_curve(seed):
+    rng = np.random.default_rng(seed)
+    u = steps(rng, 600, 10)
+    plant = kw.identify(u, lag(u + u * u) + np.linspace(0, 1, 600) + rng.normal(0, 0.05, 600), n_jobs=1)
+    assert plant.structure == "hammerstein"
+    assert plant.transfer_function(0.5).gain == pytest.approx(2, rel=0.1)
+
+
+@pytest.mark.parametrize("drift", [0.25, -0.25])
+def test_a_grey_box_and_a_refit_allow_for_a_steady_drift(drift, rng):
+    u, noise = (np.arange(300) >= 70) * 1.0, rng.normal(0, 0.02, (2, 300))
+    y = lag(u, 0.95, 1) + np.linspace(0, drift, 300) + noise[0]
+    grey = kw.identify(u, y, equations="der(y) = (K * u + c - y) / T", dt=1, n_jobs=1)
+    refitted = kw.identify(u, 1.4 * lag(u, 0.95, 1) + noise[1], n_jobs=1).refit(u, y)
+    assert [each.transfer_function().gain for each in (grey, refitted)] == pytest.approx([1, 1], rel=0.025)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_output_that_warms_up_by_itself_has_no_effect_of_the_input(seed):
+    rng = np.random.default_rng(seed)
+    y = 1 - np.exp(-np.arange(600) / 200) + rng.normal(0, 0.02, 600)
+    assert kw.identify(steps(rng, 600, 15), y, n_jobs=1).structure == "no_effect"
+
+
+def test_two_inputs_that_move_much_alike_both_keep_their_gains():
+    rng = np.random.default_rng(0)
+    shared, *own = (rng.uniform(-1, 1, 60).repeat(10) for _ in range(3))
+    u = shared[:, None] + 0.2 * np.transpose(own)
+    plant = kw.identify(u, lag(u.sum(axis=1), 0.88, 1) + rng.normal(0, 0.1, 600), n_jobs=1)
+    assert np.ravel(plant.step_response().gain) == pytest.approx([1, 1], rel=0.25)
+
+
+def test_a_last_fit_that_runs_away_is_not_returned_for_a_form_that_was_asked_for(monkeypatch, rng):
+    def unstable(candidate, *_):
+        matrix = candidate.form.matrix.copy()
+        matrix[0] = 1.01 * np.eye(matrix.shape[1])[0]
+        return candidate.having(candidate.form.replace(matrix=matrix))
+
+    monkeypatch.setattr("knotwork.dynamics.select.final.on_rows", unstable)
+    u = steps(rng, 300, 10)
+    y = np.tanh(2 * lag(u)) + rng.normal(0, 0.02, 300)
+    plant = kw.identify(u, y, form="state_space", effort=0.2, n_jobs=1)
+    assert plant.structure == "state_space" and np.abs(plant.simulate(steps(rng, 3000, 10))).max() < 3

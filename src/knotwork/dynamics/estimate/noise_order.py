@@ -30,7 +30,7 @@ def disturbance_of(candidate: Candidate) -> tuple[Array, Array]:
     """The noise model that predicts, and its errors' deviations. An output is white unless it is clearly not."""
     parameters = white_noise(len(candidate.errors))
     if candidate.has_trend:  # A prediction follows a trend as it does any drift, by a pole near one.
-        candidate = candidate.with_trend(False).with_noise(2)
+        candidate = candidate.with_trend(False).with_noise(candidate.noise_order)
     noisy = candidate if candidate.noise_order or isinstance(candidate.form, Predictor) else candidate.with_noise(2)
     if noisy.noise is None:
         return parameters, noisy.deviations

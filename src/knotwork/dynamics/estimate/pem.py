@@ -172,7 +172,7 @@ class Candidate(Generic[Kind]):
     @property
     def is_exact(self) -> Array:
         """For each output."""
-        return self.errors < EXACT * self.scales
+        return self.detrended_errors < EXACT * self.scales
 
     @property
     def is_white(self) -> bool:
@@ -227,6 +227,13 @@ class Candidate(Generic[Kind]):
     @property
     def has_trend(self) -> bool:
         return self.noise is not None and bool(self.noise[:, 4].any())
+
+    @functools.cached_property
+    def detrended_errors(self) -> Array:
+        """As `errors`, but without the trend."""
+        if self.noise is None or not self.has_trend:
+            return self.errors
+        return replace(self, noise=self.noise * [0, 0, 0, 0, 1]).deviations
 
     def with_trend(self, present: bool = True) -> "Candidate[Kind]":
         """With or without a trend in the disturbance. A priori it moves an output by one deviation in a piece."""
@@ -387,6 +394,7 @@ def estimate(candidate: Candidate[Kind], steps: int = 3 * STAGE, tolerance: floa
     count = candidate.data.counts.sum()
     while steps > 0 and candidate.is_finite:
         before, candidate = candidate.misfit, normalised(candidate)
+        candidate = candidate.with_trend() if candidate.has_trend else candidate  # Its prior follows the deviations.
         least = max(tolerance, 2 * candidate.redundancy / count)
         loss = candidate.loss()
         outcome = loss.train(Training(min(STAGE, steps), least / 10, damping=1e-3), patient=False).outcome

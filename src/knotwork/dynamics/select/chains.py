@@ -147,8 +147,8 @@ class ChainSearch:
         best = with_best_trend(best)
         if best is not first or best.redundancy > 1 or any(block.order > 1 for block in best.form.linear_blocks):
             best = self.pruned(with_best_noise(best))
-        best = best.with_noise(0) if best.is_exact.all() else best
-        return best
+        plain = best.with_noise(0) if best.is_exact.all() else best
+        return plain if plain.is_exact.all() else best
 
     def _by_output_error(self, start: Diagram) -> Diagram:
         """Grow the linear blocks without a noise model, for as long as each round halves the free-run error.
@@ -228,7 +228,14 @@ class ChainSearch:
             starts = list(self._starts(kind, base, found))
             if len(starts) > 3:
                 starts = sorted((self.trained(each, 5) for each in starts), key=lambda each: each.misfit)[:2]
-            if trials := [self.trained(each, 2 * STAGE) for each in starts]:
+            trials = [self.trained(each, 2 * STAGE) for each in starts]
+            if kind == "feedback" and len(trials) > 1:
+                # Friction is a step, which shows its worth only on fine knots.
+                trials = [
+                    self.trained(each.with_curves(Curve.finer), STAGE) if each.redundancy > _FAR_FROM_WHITE else each
+                    for each in trials
+                ]
+            if trials:
                 self._keep(max(trials, key=lambda each: advantage(each, linear)))
         for kind in self._contenders(kinds, linear):
             self._keep(self.refined(self.best_of[kind]), replaces=True)
@@ -239,7 +246,7 @@ class ChainSearch:
             shaped = self.with_shapes(with_best_noise(best))
             best = self.with_dynamics(shaped)
             if best is shaped or self.is_over:
-                return self.pruned(best)
+                return self.pruned(with_best_trend(best))
 
     def _contenders(self, kinds: list[str], linear: Diagram) -> list[str]:
         """The structures for which finer knots or another lag could still make up the difference."""

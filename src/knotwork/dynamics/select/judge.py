@@ -48,7 +48,7 @@ class Judge:
         """
         most = _LARGE_DISTURBANCE if candidate.data.ranges.shape[1] == 2 else _SMALL_DISTURBANCE
         return (
-            bool(((candidate.errors < most * candidate.deviations) | candidate.is_exact).all())
+            bool(((candidate.detrended_errors < most * candidate.deviations) | candidate.is_exact).all())
             or self.setup.plan.closed_loop
         )
 

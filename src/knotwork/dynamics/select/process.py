@@ -62,13 +62,16 @@ def first_order_start(data: Dataset, guesses: dict[int, Guess], first_lags: Sequ
 def rescanned(candidate: Diagram, source: int, first_lag: int, is_even: bool = False) -> Diagram:
     """With a fresh guess for one input's path, made behind the fitted noise model.
 
-    An input whose effect is even shows in no linear path, so `is_even` starts it with a parabola.
+    An input whose effect is even shows in no linear path, so `is_even` starts it with a parabola. The match must
+    then be clear as it stands, since training could turn the path into a warm-up.
     """
     chain, data = chain_of(candidate), candidate.data
     others = with_chain(candidate, chain.replace(paths=tuple(path for path in chain.paths if path.input != source)))
     noise = white_noise(1) if candidate.noise is None else candidate.noise
     bank = ResponseBank(data, source, first_lag - 1, noise, np.square if is_even else np.array)
     guess, _ = bank.best(data.filled[:, 0] - np.nan_to_num(others.outputs[:, 0], posinf=0))
+    if is_even and not guess.is_clear:
+        return candidate
     path, line = _path(source, guess, first_lag), Curve.line(data.u[:, source])
     path = path.replace(curve=line.replace(weights=line.weights**2)) if is_even else path
     paths = sorted([*chain_of(others).paths, path], key=lambda each: each.input)
@@ -212,6 +215,11 @@ def smaller_chains(candidate: Diagram) -> Iterator[Diagram]:
             and (lost := loss_if_zero(np.ones(1), lags[[block.lags.argmax()]])) < limit
         ):
             found.append((lost, with_integrator(candidate, place)))
+        if len(zeros) > 1 and block.order > max(least_order, 1) and _is_unsettled(block, candidate.data):
+            # A lag that never settles, beside a zero, may only follow a drift. Its quick response stays.
+            slowest = int(block.lags.argmax())
+            changes = {"numerator": block.numerator[1:] / block.time_scale, "lags": np.delete(block.lags, slowest)}
+            found.append((limit, with_block(candidate, place, block.replace(**changes)).with_trend()))
         for at, (time, damping) in enumerate(block.resonances):
             if damping > np.log(0.8):
                 changes = {"lags": np.append(block.lags, time + np.array([-0.3, 0.3]))}
@@ -238,6 +246,10 @@ def _without_a_zero(block: LinearBlock, least_order: int) -> Iterator[LinearBloc
             yield block.replace(numerator=numerator, dead_time=block.dead_time - time)
 
 
+def _is_unsettled(block: LinearBlock, data: Dataset) -> bool:
+    return bool(np.exp(block.lags.max(initial=-np.inf)) > data.longest / _SETTLED)
+
+
 def creeps(block: LinearBlock, data: Dataset) -> bool:
     """Whether a zero all but cancels a slow pole. Such a pair is no integrator, and follows any drift."""
     is_slow = bool(block.integrators) or block.time_scale > data.longest / _SETTLED
@@ -259,9 +271,8 @@ def without_idle_paths(candidate: Diagram) -> Diagram:
         # With its times free, a slow lag's gain is uncertain however clear its response is.
         others = ~rows[form.places(block.lags, block.resonances, block.dead_time)].any(axis=0)
         own = rows[form.places(block.numerator)][:, others]
-        evidence = (
-            block.numerator @ inverse(own @ inverse(matrix[np.ix_(others, others)]) @ own.T) @ block.numerator / 2
-        )
+        precision = inverse(own @ inverse(matrix[np.ix_(others, others)]) @ own.T)
+        evidence = block.numerator @ precision @ block.numerator / 2
         return evidence > 2 * price(candidate.data) + np.log1p(block.dead_time[0])
 
     paths = tuple(path for path in chain.paths if acts(path.linear))

@@ -7,8 +7,8 @@ after a gap, by their true variance, so the likelihood is exact. The parameters 
 the partial autocorrelations of the two polynomials, which keeps H and its inverse stable. A pole at the bound is a unit
 root to all intents: drift, or the error of an integrator's rate.
 
-Each piece of record has a slope of its own, which a second stage of the filter estimates. The fifth parameter is the
-deviation of the slope's prior, in deviations of e. It is not trained, and zero means no trend.
+Each piece of record has a slope of its own, about its middle row, which a second stage of the filter estimates. The
+fifth parameter is the deviation of the slope's prior, in deviations of e. It is not trained, and zero means none.
 """
 
 import math
@@ -140,9 +140,9 @@ class Whitener:
         _fill_gains(self._model, known, fresh, self._gains, logarithms)
         self._factors, self._trend_gains = np.ones(len(parameters)), None
         if parameters[:, 4].any():
-            rows = np.arange(len(known), dtype=float)
-            ages = rows - np.maximum.accumulate(rows * fresh)
-            ramps = self(np.repeat(ages[:, None], len(parameters), axis=1))
+            lengths = np.diff(np.flatnonzero(fresh), append=len(fresh))
+            times = np.concatenate([np.arange(length) - (length - 1) / 2 for length in lengths])
+            ramps = self(np.repeat(times[:, None], len(parameters), axis=1))
             self._trend_gains = np.empty(self._gains.shape)
             _fill_trend_gains(ramps, fresh, parameters[:, 4].copy(), self._trend_gains, logarithms)
         self._factors = np.exp(logarithms / (2 * np.maximum(np.count_nonzero(known, axis=0), 1))) / scales
