@@ -1,5 +1,6 @@
 """A model against later records: whether it still fits, and its update."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -186,3 +187,21 @@ def test_a_refit_of_an_unchanged_plant_does_no_harm(settings):
     old, (u, _, truth) = kw.identify(*record("hammerstein", rows=400)[:2], **settings), record("hammerstein", 2)
     errors = [np.std(each.simulate(u) - truth) for each in (old, old.refit(*record("hammerstein", 1)[:2]))]
     assert errors[1] < max(errors[0], 0.002)
+
+
+def test_a_refit_that_diverges_on_hard_inputs_is_refused(monkeypatch):
+    rng = np.random.default_rng(0)
+    u = rng.uniform(-1, 1, 30).repeat(10)
+    y = np.tanh(2 * lfilter([0, 0.2], [1, -0.8], u)) + rng.normal(0, 0.02, 300)
+    plant = kw.identify(u, y, form="state_space", effort=0.2, n_jobs=1)
+    assert np.std((plant.refit(u, 1.2 * y).simulate(u) - 1.2 * y)[50:]) < 0.04
+
+    def unstable(refit):
+        fit = replace(refit.replay.fit, objective=refit).with_noise(0)
+        matrix = fit.form.matrix.copy()
+        matrix[0] = 1.01 * np.eye(matrix.shape[1])[0]
+        return fit.having(fit.form.replace(matrix=matrix))
+
+    monkeypatch.setattr("knotwork.dynamics.analysis.refit.Refit.trained", unstable)
+    with pytest.raises(kw.SimulationError, match="diverges on hard inputs"):
+        plant.refit(u, 1.2 * y)

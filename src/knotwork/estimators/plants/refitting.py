@@ -1,6 +1,8 @@
 """`refit`: new records, to the same structure trained on them under its old knowledge, to its errors."""
 
+import functools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,11 +24,17 @@ from knotwork.dynamics.model import DynamicModel
 from knotwork.dynamics.preprocess.feedback import loops_in
 from knotwork.dynamics.records import Experiment, Records
 from knotwork.dynamics.select.setup import FINAL_ROWS
+from knotwork.dynamics.select.stability import BoundednessTest
 from knotwork.dynamics.structures.delayed import without_delays
+from knotwork.dynamics.structures.narx import Narx
+from knotwork.dynamics.structures.state_space import StateSpace
 from knotwork.errors import KnowledgeError, SimulationError
 from knotwork.knowledge.resolve import listed_items
 from knotwork.models.columns import Column
 from knotwork.values import Array
+
+_FIRMER = 30
+"""The old data count so many times as much each time that a refit diverges."""
 
 
 @np.errstate(all="ignore")  # A trial step may overflow, and is then dropped.
@@ -41,13 +49,19 @@ def refitted(
     rows = Records(new.experiments, _widened(old.inputs, new.inputs), _widened(old.outputs, new.outputs), new.dt)
     known, fixed = _knowledge(old, rows, settings)
     replay = Replay(old, [averaged(piece, old.stride) for piece in pieces], FINAL_ROWS)
-    refit = Refit.of(replay, leak, fixed)
-    fit = refit.trained()
-    # Under feedback the free run's error is least for a biased model.
-    if (plain := refit.as_output_error(fit)) and not loops_in(rows, old.stride):
-        fit = plain
-    fit = _constrained(fit.levelled(), known) if known.steady_items else fit.levelled()
-    weight = refit.loss_and_leak(fit)[1]
+    refit, is_closed = Refit.of(replay, leak, fixed), functools.cache(lambda: bool(loops_in(rows, old.stride)))
+    while True:
+        fit = refit.trained()
+        # Under feedback the free run's error is least for a biased model.
+        if (plain := refit.as_output_error(fit)) and not is_closed():
+            fit = plain
+        fit = _constrained(fit.levelled(), known) if known.steady_items else fit.levelled()
+        weight = refit.loss_and_leak(fit)[1]
+        if _stays_bounded(fit, replay.fit):
+            break
+        if leak is not None or weight >= 1:
+            raise SimulationError("the refitted model diverges on hard inputs; identify the plant afresh")
+        refit = replace(refit, asked_leak=min(_FIRMER * weight, 1.0))
     note = f"Refitted on {measured_rows(pieces):,} rows. The earlier data counted with a weight of {weight:.2g}."
     notes = [note] + ["Learned functions with knowledge of their own were kept as they were."] * bool(len(fixed))
     model = refit.model(fit).replace(inputs=rows.inputs, outputs=rows.outputs, notes=tuple(notes))
@@ -57,6 +71,14 @@ def refitted(
     if not all(model.scores):
         raise SimulationError("the refitted model runs away on these records; identify the plant afresh")
     return model
+
+
+def _stays_bounded(fit: Candidate, old: Candidate) -> bool:
+    """A general nonlinear model must still pass the test of boundedness, if it did so before."""
+    if fit.form.is_linear or not isinstance(fit.form, StateSpace | Narx):
+        return True
+    test = BoundednessTest(old)
+    return test.passes(fit) or not test.passes(old)
 
 
 def measured_rows(pieces: Sequence[Experiment]) -> int:
