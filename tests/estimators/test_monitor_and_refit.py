@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 import knotwork as kw
-from knotwork.errors import DataError, SettingError
+from knotwork.errors import DataError, SettingError, SimulationError
 
 LATER = np.arange(800) >= 400
 
@@ -203,5 +203,5 @@ def test_a_refit_that_diverges_on_hard_inputs_is_refused(monkeypatch):
         return fit.having(fit.form.replace(matrix=matrix))
 
     monkeypatch.setattr("knotwork.dynamics.analysis.refit.Refit.trained", unstable)
-    with pytest.raises(kw.SimulationError, match="diverges on hard inputs"):
+    with pytest.raises(SimulationError, match="diverges on hard inputs"):
         plant.refit(u, 1.2 * y)

@@ -264,9 +264,15 @@ class ChainSearch:
         best = None
         for kind in NAMES:
             found = self.best_of.get(kind) if kind in kinds else None
-            if found and (best is None or advantage(found, best) > CHANCE * (1 + (best.form.kind in CURVED))):
+            if found and (best is None or _displaces(found, best)):
                 best = found
         return best
+
+
+def _displaces(later: Diagram, simpler: Diagram) -> bool:
+    """Effective counts of parameters scatter, so a further curve must also fit better or save a pole."""
+    gains = later.misfit < simpler.misfit - CHANCE or _poles(later) < _poles(simpler)
+    return gains and advantage(later, simpler) > CHANCE * (1 + (simpler.form.kind in CURVED))
 
 
 def _creeps(candidate: Diagram) -> bool:

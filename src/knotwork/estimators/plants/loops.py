@@ -137,6 +137,11 @@ class PlantLoops(PlantViews):
         Plant
             A new plant with its own scores, noise model and covariance. It keeps the knowledge of the first fit.
 
+        Raises
+        ------
+        SimulationError
+            If the model overflows on the new data, or its refit diverges on hard inputs.
+
         Examples
         --------
         >>> import knotwork as kw
