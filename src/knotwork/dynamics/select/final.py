@@ -127,9 +127,10 @@ def _holds(climb: Climb, chosen: Candidate, final: Candidate) -> bool:
         return False
     if isinstance(final.form, Predictor) or final.form.is_linear:
         return True
-    simplest = moved(climb.candidates[0], final.data)
-    if chosen is not climb.candidates[0] and final.error > simplest.error and advantage(final, simplest) < 0:
-        return False
+    if chosen is not climb.candidates[0]:
+        simplest = moved(climb.candidates[0], final.data)
+        if final.error > simplest.error and advantage(final, simplest) < 0:
+            return False
     return not (climb.boundedness and isinstance(final.form, StateSpace | Narx)) or climb.boundedness.passes(final)
 
 

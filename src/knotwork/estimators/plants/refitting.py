@@ -1,6 +1,5 @@
 """`refit`: new records, to the same structure trained on them under its old knowledge, to its errors."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -49,11 +48,11 @@ def refitted(
     rows = Records(new.experiments, _widened(old.inputs, new.inputs), _widened(old.outputs, new.outputs), new.dt)
     known, fixed = _knowledge(old, rows, settings)
     replay = Replay(old, [averaged(piece, old.stride) for piece in pieces], FINAL_ROWS)
-    refit, is_closed = Refit.of(replay, leak, fixed), functools.cache(lambda: bool(loops_in(rows, old.stride)))
+    refit = Refit.of(replay, leak, fixed)
     while True:
         fit = refit.trained()
         # Under feedback the free run's error is least for a biased model.
-        if (plain := refit.as_output_error(fit)) and not is_closed():
+        if (plain := refit.as_output_error(fit)) and not loops_in(rows, old.stride):
             fit = plain
         fit = _constrained(fit.levelled(), known) if known.steady_items else fit.levelled()
         weight = refit.loss_and_leak(fit)[1]
